@@ -1,0 +1,47 @@
+"""`recaffe COMMAND ARGS`: hands the arguments to the command's module, which is imported only then."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from recaffe.errors import RecaffeError, suggestion
+
+COMMANDS = {
+    "init": "Write a new workspace, for your own images and masks",
+    "predict": "Segment images with a trained model",
+    "export": "Write a model as ONNX",
+    "inspect": "Describe a dataset, database, mean file, net or caffemodel",
+    "run": "Run a Python script in which `import caffe` finds recaffe",
+    "train": "Train or fine-tune a Caffe net",
+    "test": "Score a Caffe net",
+    "time": "Time a Caffe net, layer by layer",
+    "device_query": "Describe the GPUs",
+    "convert_imageset": "Turn a list of images and labels into a database",
+    "compute_image_mean": "Write a database's mean image",
+    "extract_features": "Write a net's blobs to databases",
+}
+
+
+def usage() -> str:
+    commands = "\n".join(f"  {name:20}{summary}" for name, summary in COMMANDS.items())
+    return f"usage: recaffe COMMAND [ARGS]\n\n{commands}\n\n`recaffe COMMAND --help` lists a command's arguments."
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command.lstrip("-") in ("h", "help"):
+        print(usage())
+        return 0
+    if command.lstrip("-") == "version":
+        print("recaffe", import_module("importlib.metadata").version("recaffe"))
+        return 0
+    try:
+        if command not in COMMANDS:
+            raise RecaffeError(f'There is no command "{command}". {suggestion(command, COMMANDS)}')
+        import_module(f"recaffe.cli.{command}").main(rest)
+    except RecaffeError as error:
+        print(f"recaffe: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

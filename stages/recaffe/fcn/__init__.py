@@ -1,0 +1,1 @@
+"""The segmentation recipe: architectures, surgery, training, prediction and scoring."""

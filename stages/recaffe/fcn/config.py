@@ -1,0 +1,73 @@
+"""The recipe's sections of the pipeline's config. They stand apart so that checking a config does not load torch."""
+
+from dataclasses import dataclass, field
+
+from recaffe.errors import ConfigError, suggestion
+
+ARCHITECTURES = ("tiny", "fcn", "resnet18", "resnet50", "custom")
+HUB_PREFIX = "hf://"
+
+
+@dataclass
+class ModelConfig:
+    name: str = "tiny"
+    architecture: str = "tiny"
+    weights: str | None = None
+    """A caffemodel, `hf://OWNER/NAME@REVISION` for timm's weights on the Hugging Face hub, or null to start afresh."""
+    mean: list[float] | None = None
+    """The BGR mean that a caffemodel was trained with. By default, the one in the model.json beside it; failing
+    that, Caffe's ImageNet mean for `fcn`, and the dataset's for the others."""
+    stride: int = 32
+    """`fcn`: of the finest scores; 32, 16 or 8."""
+    skip_scales: list[float] = field(default_factory=list)
+    """`fcn`: frozen factors on pool4 and pool3, for learning the skips at once with the rest."""
+    width: int = 64
+    """`tiny` and the ResNets: channels of the decoder."""
+    prototxt: str | None = None
+    """`custom`: the net."""
+
+    def __post_init__(self) -> None:
+        if self.architecture not in ARCHITECTURES:
+            raise ConfigError(
+                f'model.architecture is "{self.architecture}". {suggestion(self.architecture, ARCHITECTURES)}'
+            )
+        if self.architecture == "custom" and not self.prototxt:
+            raise ConfigError("model.prototxt is not set. The custom model needs the path of your net.")
+        if self.stride not in (32, 16, 8):
+            raise ConfigError(f"model.stride is {self.stride}. Make it 32, 16 or 8.")
+
+
+@dataclass
+class LossConfig:
+    normalize: bool = True
+    """The mean over labelled pixels. Otherwise their sum per image, as in the FCN paper."""
+    class_balance: float = 0.25
+    """Each class is weighted by its share of the training pixels, to the power of minus this."""
+    class_weights: list[float] = field(default_factory=list)
+    """One per class, in place of `class_balance`."""
+    dice: float = 0.5
+    """The weight of the Dice term."""
+    focal: float = 0
+    """The focal exponent; 0 is plain cross-entropy."""
+
+    def __post_init__(self) -> None:
+        if min(self.class_balance, self.dice, self.focal, *self.class_weights) < 0:
+            raise ConfigError("loss.class_balance, class_weights, dice and focal cannot be negative.")
+
+
+@dataclass
+class PredictionConfig:
+    """How the score stage and `recaffe predict` run a model."""
+
+    flip: bool = False
+    """Average with the prediction for the mirror image."""
+    scales: list[float] = field(default_factory=lambda: [1.0])
+    """Average over the image at these scales."""
+    window: int = 1536
+    """An image with more pixels than a square of this side goes through in overlapping windows."""
+
+    def __post_init__(self) -> None:
+        if not self.scales or not all(0 < scale <= 8 for scale in self.scales):
+            raise ConfigError(f"The scales are {list(self.scales)}. Give one or more, each above 0 and at most 8.")
+        if self.window < 128:
+            raise ConfigError(f"The window is {self.window} pixels. Make it 128 or more.")

@@ -1,0 +1,1 @@
+"""Caffe's files: the schema, prototxt, weights, solver states, records and databases."""

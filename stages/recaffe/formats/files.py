@@ -1,0 +1,95 @@
+"""Reading files with clear errors, and writing them whole or not at all."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from recaffe.errors import FormatError, OutputError
+
+PathLike = str | os.PathLike[str]
+
+FORMAT_VERSION = 1
+"""Of our own JSON files."""
+
+
+def read_bytes(path: PathLike) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise FormatError(f"{path}: {error.strerror}. Check the path.") from None
+
+
+def read_text(path: PathLike) -> str:
+    """UTF-8 with or without a BOM, with every kind of line end as a newline."""
+    try:
+        text = read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise FormatError(f"{path}: byte {error.start} is not UTF-8. If this is a text file, save it as UTF-8.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_json(path: PathLike) -> dict[str, Any]:
+    """The content of one of our own JSON files."""
+    try:
+        content = json.loads(read_text(path))
+        version = int(content.pop("format"))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise FormatError(f"{path} is damaged, or was not written by recaffe. Restore it or make it again.") from None
+    if version > FORMAT_VERSION:
+        raise FormatError(f"{path} has format {version}, and this version reads {FORMAT_VERSION}. Upgrade recaffe.")
+    return content
+
+
+def write_json(path: PathLike, content: dict[str, Any]) -> None:
+    write_text(path, json.dumps({"format": FORMAT_VERSION, **content}, indent=2, ensure_ascii=False) + "\n")
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with output_file(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def output_file(path: PathLike) -> Iterator[Path]:
+    """Yields a path to write to, with the same suffix. It takes the place of `path` when the block ends well."""
+    with _partial(Path(path)) as partial:
+        yield partial
+        partial.replace(path)
+
+
+@contextmanager
+def output_folder(path: PathLike) -> Iterator[Path]:
+    """Yields an empty folder to fill. It takes the place of `path`, and of all in it, when the block ends well."""
+    path = Path(path)
+    with _partial(path) as partial:
+        partial.mkdir()
+        yield partial
+        with _partial(path, "replaced") as replaced:
+            with suppress(FileNotFoundError):
+                path.rename(replaced)
+            partial.rename(path)
+
+
+@contextmanager
+def _partial(path: Path, role: str = "partial") -> Iterator[Path]:
+    """A hidden neighbour of `path` that does not outlive the block."""
+    partial = path.with_name(f".{path.stem}.{role}-{os.getpid()}{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _remove(partial)  # A killed process may have had the same number.
+        yield partial
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise OutputError(f"Cannot write {path}: {reason}. Check the path, its permissions and free space.") from None
+    finally:
+        _remove(partial)
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()

@@ -1,0 +1,83 @@
+"""A layer's stored arrays, and values that are worked out from them."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+T = TypeVar("T")
+
+
+class Blob(nn.Parameter):
+    """One array of a layer, with the multipliers that the solver applies to it."""
+
+    lr_mult = 1.0
+    decay_mult = 1.0
+    _host: Tensor | None = None
+    _lent: weakref.ref[np.ndarray]
+
+    def lend(self) -> np.ndarray:
+        """A writable array of the values. The blob counts as changed for as long as that array or a view of it lives."""
+        if self._host is None:
+            self.data = self.data.contiguous()  # Otherwise a write through `reshape` or `ravel` would go to a copy.
+            self._host = self.data.cpu()
+        elif (array := self._lent()) is not None:
+            return array
+        array = self._host.numpy()
+        self._lent = weakref.ref(array)
+        return array
+
+    @property
+    def is_lent(self) -> bool:
+        return self._host is not None
+
+    def take_writes(self) -> None:
+        """Before the blob is used: accounts for writes to a lent array, which torch cannot see."""
+        if self._host is not None:
+            if not self.is_cpu:
+                self.data.copy_(self._host)
+            torch.autograd.graph.increment_version(self)
+            if self._lent() is None:
+                self._host = None
+
+    def show_writes(self) -> None:
+        """After the blob has changed: refreshes a lent array that is a copy of GPU memory."""
+        if self._host is not None and not self.is_cpu:
+            self._host.copy_(self.data)
+
+    def assign(self, values: np.ndarray | Tensor) -> None:
+        """Takes the values in row-major order, whatever their shape."""
+        if isinstance(values, np.ndarray):
+            values = torch.from_numpy(np.require(values, np.float32, ["C", "W"]))
+        with torch.no_grad():
+            self.copy_(values.reshape(self.shape))
+        self.show_writes()
+
+    def read(self) -> np.ndarray:
+        """For reading at once. It may share the blob's memory."""
+        self.take_writes()
+        return self.detach().cpu().numpy()
+
+
+def owner_of(blob: Tensor) -> Blob:
+    """The Blob behind one of a layer's blobs, which is a mere view if it is shared under another shape."""
+    return cast(Blob, blob if isinstance(blob, Blob) else blob._base)
+
+
+class Derived(Generic[T]):
+    """A function of some blobs, such as folded weights, that is computed again only after one of them has changed."""
+
+    def __init__(self, compute: Callable[[], T]) -> None:
+        self._compute = compute
+        self._sources: list[tuple[int, int]] | None = None
+
+    def of(self, blobs: Sequence[Tensor]) -> T:
+        sources = [(id(blob), blob._version) for blob in blobs]
+        if sources != self._sources:
+            with torch.no_grad(), torch.autocast(blobs[0].device.type, enabled=False):
+                self._value = self._compute()
+            self._sources, self._alive = sources, list(blobs)  # An id is unique only while its object lives.
+        return self._value

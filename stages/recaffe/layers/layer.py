@@ -1,0 +1,124 @@
+"""What every layer has in common."""
+
+import zlib
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from recaffe.errors import NetError
+from recaffe.formats import schema
+from recaffe.formats.files import PathLike
+from recaffe.formats.prototxt import locate_layer
+from recaffe.layers.blob import owner_of
+from recaffe.layers.geometry import UNMOVED, Geometry
+
+Shape = tuple[int, ...]
+Tops = Tensor | tuple[Tensor, ...]
+
+
+@dataclass
+class Context:
+    """What the layers of one net share. Batches and random draws are functions of it, so they need no saved state."""
+
+    seed: int = 0
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    rank: int = 0
+    ranks: int = 1
+    step: int = 0
+    """How many forward passes came before this one."""
+    source: PathLike | None = None
+    """The prototxt, for error messages."""
+
+
+class BlobSpec(NamedTuple):
+    shape: Shape
+    filler: schema.FillerParameter | None = None
+    """Zeros without one."""
+    learnable: bool = True
+
+
+class Layer(nn.Module):
+    """A function from bottoms to tops. A NetError from any method is completed with the layer's `place`."""
+
+    # `register` sets these three.
+    bottom_counts: ClassVar[range]
+    top_counts: ClassVar[range]
+    options_field: ClassVar[str | None] = None
+
+    is_loss: ClassVar[bool] = False
+    """Its first top has a loss weight of 1 by default, and need not be named."""
+    works_in_place: ClassVar[bool] = True
+    stateful: ClassVar[bool] = False
+    """Running it again at the same step could give other tops, or would repeat an effect outside the net."""
+
+    def __init__(self, spec: schema.LayerParameter, context: Context) -> None:
+        super().__init__()
+        self.spec = spec
+        self.name: str = spec.name
+        self.param: Any = getattr(spec, self.options_field) if self.options_field else None
+        self.context = context
+        self.training = spec.phase == schema.TRAIN
+        self.blobs: list[Tensor] = []
+
+    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+        """Runs once, before all else: checks the options, and says which blobs the layer stores."""
+        return []
+
+    def shapes(self, *bottoms: Shape) -> list[Shape]:
+        """The tops' shapes. Runs whenever the bottoms' shapes change, and refuses those that do not fit."""
+        raise NotImplementedError
+
+    def hold(self, blobs: list[Tensor]) -> None:
+        """Takes the blobs that `setup` asked for. One that is shared under another shape is a view of its owner."""
+        self.blobs = blobs
+        for index, blob in enumerate(blobs):
+            self.register_parameter(str(index), owner_of(blob))
+
+    def geometry(self) -> tuple[Geometry, ...] | None:
+        """Where the top's rows and columns lie on the first bottom's; None if they have no such place."""
+        return None
+
+    def generator(self, *counters: int) -> torch.Generator:
+        """Random numbers that depend only on the seed, the layer's name and the counters."""
+        entropy = np.random.SeedSequence([self.context.seed, zlib.crc32(self.name.encode()), len(counters), *counters])
+        return torch.Generator("cuda" if self.context.device.type == "cuda" else "cpu").manual_seed(
+            int(entropy.generate_state(1, np.uint64)[0])
+        )
+
+    def draws(self) -> torch.Generator:
+        """The random numbers of this forward pass."""
+        return self.generator(self.context.step, self.context.rank)
+
+    @property
+    def place(self) -> str:
+        return place_of(self.spec, self.context.source)
+
+
+class Pointwise(Layer):
+    """A layer whose top has its first bottom's shape and geometry."""
+
+    def shapes(self, *bottoms: Shape) -> list[Shape]:
+        return [bottoms[0]]
+
+    def geometry(self) -> tuple[Geometry, ...] | None:
+        return UNMOVED
+
+
+def place_of(spec: schema.LayerParameter, source: PathLike | None) -> str:
+    """The start of a sentence about a layer: `train.prototxt:412: layer "fc6" (Convolution)`."""
+    location = f"{locate_layer(source, spec)}: " if source else ""
+    return f'{location}layer "{spec.name}" ({spec.type})'
+
+
+def axis_of(shape: Shape, axis: int) -> int:
+    """A Caffe axis, which may count from the end, as an index."""
+    if not -len(shape) <= axis < len(shape):
+        raise NetError(f"has axis {axis}, but its bottom is {shape_text(shape)}. Choose one of that blob's axes.")
+    return axis % len(shape)
+
+
+def shape_text(shape: Shape) -> str:
+    return "x".join(map(str, shape)) or "a scalar"

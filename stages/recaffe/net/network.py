@@ -1,0 +1,128 @@
+"""A NetParameter as a torch module."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from recaffe.errors import NetError, suggestion
+from recaffe.formats import schema
+from recaffe.formats.files import PathLike
+from recaffe.formats.weights import write_weights
+from recaffe.layers.blob import Blob, owner_of
+from recaffe.layers.layer import Context, Layer, shape_text
+from recaffe.net.definition import check_types, for_state, net_state, with_splits
+from recaffe.net.graph import Graph, Value
+from recaffe.net.rewrites import rewritten
+from recaffe.net.wiring import Wiring
+
+
+class Network(nn.Module):
+    """`net({"data": x})` makes one pass and returns the outputs by name.
+
+    `state` is a phase or a whole NetState. With `fast` off, the plain graph runs: one node per layer.
+    """
+
+    def __init__(
+        self,
+        definition: schema.NetParameter,
+        state: int | schema.NetState = schema.TEST,
+        context: Context | None = None,
+        fast: bool = True,
+    ) -> None:
+        super().__init__()
+        self.context = context or Context()
+        self.fast = fast
+        source = self.context.source
+        selected = for_state(definition, net_state(definition, state) if isinstance(state, int) else state, source)
+        check_types(selected, source)
+        self.definition = with_splits(selected, source)
+
+        wiring = Wiring(self.definition, self.context)
+        self.layers: list[Layer] = wiring.layers
+        self.registered_layers = nn.ModuleList(self.layers)
+        self.values = wiring.latest
+        """The last value of each blob, by the blob's name."""
+        self.shapes = wiring.shapes
+        """As they were when the net was built."""
+        self.loss_weights = wiring.loss_weights
+        self.inputs = [top for layer in self.layers if layer.spec.type == "Input" for top in layer.spec.top]
+        read = {bottom for node in wiring.nodes for bottom in node.bottoms}
+        self.outputs = sorted((name for name, value in self.values.items() if value not in read), key=str.encode)
+        self.graph = Graph(tuple(wiring.nodes), frozenset([*map(self.value, self.outputs), *self.loss_weights]))
+        """The plain graph, which keeps the outputs and the terms of the loss."""
+        self._plans: dict[frozenset[Value], Graph] = {}
+        self.stored_blobs = self._distinct_blobs()
+        """In the order of a solverstate's history, with frozen ones, and with shared ones once."""
+
+    def value(self, name: str) -> Value:
+        if name not in self.values:
+            raise NetError(f'{self.context.source or "The net"} has no blob "{name}". {suggestion(name, self.values)}')
+        return self.values[name]
+
+    def plan(self, kept: frozenset[Value]) -> Graph:
+        """The graph that runs when these values are wanted."""
+        if kept not in self._plans:
+            plain = Graph(self.graph.nodes, kept)
+            self._plans[kept] = rewritten(plain) if self.fast else plain
+        return self._plans[kept]
+
+    def run(
+        self, given: Mapping[Value, Tensor] | None = None, kept: frozenset[Value] | None = None
+    ) -> dict[Value, Tensor]:
+        """One pass, at the context's step, which it advances."""
+        for blob in self.stored_blobs:
+            blob.take_writes()
+        values = self.plan(self.graph.kept if kept is None else kept).run(given or {})
+        self.context.step += 1
+        return values
+
+    def forward(
+        self, inputs: Mapping[str, Tensor] | None = None, blobs: Iterable[str] | None = None
+    ) -> dict[str, Tensor]:
+        wanted = {name: self.value(name) for name in (self.outputs if blobs is None else blobs)}
+        given = {Value(self.value(name).blob): x for name, x in (inputs or {}).items()}
+        values = self.run(given, frozenset(wanted.values()))
+        return {name: values[value] for name, value in wanted.items()}
+
+    def loss(self, values: Mapping[Value, Tensor]) -> Tensor:
+        """The weighted sum of the terms of the loss, from what `run` returned."""
+        terms = [_weighted_sum(values[value], weight) for value, weight in self.loss_weights.items()]
+        return sum(terms[1:], terms[0]) if terms else torch.zeros((), device=self.context.device)
+
+    def weights(self) -> dict[str, list[np.ndarray]]:
+        """Each layer's arrays. They may share the net's memory."""
+        return {
+            layer.name: [owner_of(blob).read().reshape(blob.shape) for blob in layer.blobs]
+            for layer in self.layers
+            if layer.blobs
+        }
+
+    def save(self, path: PathLike) -> None:
+        write_weights(path, self.definition, self.weights())
+
+    def share_with(self, other: "Network") -> None:
+        """From now on, uses the blobs of the other net's layers of the same names."""
+        theirs = {layer.name: layer.blobs for layer in other.layers if layer.blobs}
+        replacements = {}
+        for layer in self.layers:
+            blobs = theirs.get(layer.name, layer.blobs)
+            ours, found = (", ".join(shape_text(blob.shape) for blob in group) for group in (layer.blobs, blobs))
+            if ours != found:
+                raise NetError(
+                    f"{layer.place} needs blobs ({ours}), but the net that it shares with has ({found}). Rename it."
+                )
+            if layer.name in theirs:
+                replacements.update({id(old): new for old, new in zip(layer.blobs, blobs, strict=True)})
+        for layer in self.layers:
+            layer.hold([replacements.get(id(blob), blob) for blob in layer.blobs])
+        self.stored_blobs = self._distinct_blobs()
+
+    def _distinct_blobs(self) -> list[Blob]:
+        return list(dict.fromkeys(owner_of(blob) for layer in self.layers for blob in layer.blobs))
+
+
+def _weighted_sum(x: Tensor, weight: float) -> Tensor:
+    total = x.sum(dtype=torch.float32) if x.ndim else x.float()
+    return total if weight == 1 else weight * total

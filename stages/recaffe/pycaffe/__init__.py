@@ -1,0 +1,1 @@
+"""The pycaffe-shaped face of the engine."""

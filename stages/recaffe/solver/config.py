@@ -1,0 +1,54 @@
+"""The `solver` section of the pipeline's config."""
+
+from dataclasses import asdict, dataclass, field
+
+from recaffe.errors import ConfigError
+from recaffe.formats import schema
+
+
+@dataclass
+class SolverConfig:
+    """Caffe's solver settings, in Caffe's spelling, and three of ours."""
+
+    type: str = "AdamW"
+    base_lr: float = 1e-3
+    lr_policy: str = "poly"
+    power: float = 0.9
+    gamma: float = 0.1
+    stepsize: int = 0
+    stepvalue: list[int] = field(default_factory=list)
+    momentum: float = 0.9
+    momentum2: float = 0.999
+    rms_decay: float = 0.99
+    delta: float = 1e-8
+    weight_decay: float = 0.01
+    regularization_type: str = "L2"
+    clip_gradients: float = -1
+    iter_size: int = 1
+    max_iter: int = 1000
+    display: int = 10
+    average_loss: int = 20
+    test_interval: int = 500
+    """Iterations between scorings of `val`. The last iteration is always scored."""
+    snapshot: int = 500
+
+    warmup: float = 0.03
+    """The fraction of `max_iter` over which the rate rises from zero."""
+    batch_size: int = 4
+    """Images in one pass of one process."""
+    keep_snapshots: int = 2
+
+    def __post_init__(self) -> None:
+        for key in "iter_size", "max_iter", "display", "average_loss", "batch_size", "keep_snapshots":
+            if getattr(self, key) < 1:
+                raise ConfigError(f"solver.{key} is {getattr(self, key)}. Make it 1 or more.")
+        for key in "base_lr", "weight_decay", "test_interval", "snapshot":
+            if not getattr(self, key) >= 0:
+                raise ConfigError(f"solver.{key} is {getattr(self, key)}. Make it 0 or more.")
+        if not 0 <= self.warmup <= 1:
+            raise ConfigError(f"solver.warmup is {self.warmup}. It is a fraction of max_iter: make it 0 to 1.")
+
+    def parameter(self) -> schema.SolverParameter:
+        fields = schema.SolverParameter.DESCRIPTOR.fields_by_name
+        settings = {key: value for key, value in asdict(self).items() if key in fields}
+        return schema.SolverParameter(**settings, warmup_iter=round(self.warmup * self.max_iter))

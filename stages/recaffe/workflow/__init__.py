@@ -1,0 +1,1 @@
+"""What ties the stages to DVC, Hydra and MLflow."""
