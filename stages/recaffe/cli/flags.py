@@ -1,0 +1,145 @@
+"""The manners of Caffe's commands: arguments as gflags reads them, and log lines as glog writes them."""
+
+import logging
+import os
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from types import SimpleNamespace
+from typing import Any
+
+from recaffe.errors import ConfigError, OutputError, suggestion
+from recaffe.formats.files import read_text
+
+_TRUE, _FALSE = ("1", "t", "true", "y", "yes"), ("0", "f", "false", "n", "no")
+_GLOG_LEVELS = (logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)
+
+
+@dataclass(frozen=True)
+class Flag:
+    default: bool | int | float | str | None
+    help: str = ""
+    type: type | None = None
+    """Needed only where the default is None."""
+
+    @property
+    def kind(self) -> Any:
+        return self.type or type(self.default)
+
+
+# Scripts pass these to every tool of Caffe's. Those without help change nothing here: the log goes to stderr anyway.
+_GLOG_FLAGS = {
+    "minloglevel": Flag(None, "0 logs everything, 1 from warnings up, 2 only errors", int),
+    "log_dir": Flag("", "also write the log to a file in this folder"),
+    "logtostderr": Flag(True),
+    "alsologtostderr": Flag(True),
+    "colorlogtostderr": Flag(False),
+    "stderrthreshold": Flag(0),
+    "logbufsecs": Flag(0),
+    "v": Flag(0),
+}
+
+
+def parse_flags(arguments: Sequence[str], usage: str, flags: Mapping[str, Flag]) -> tuple[SimpleNamespace, list[str]]:
+    """The flags' values and the other arguments. `--help` prints `usage` and the flags, and exits.
+
+    A flag has one dash or two, anywhere before `--`: `-x=v`, `-x v`, and for switches `-x`, `-nox` or `-x=false`.
+    """
+    flags = {**flags, **_GLOG_FLAGS}
+    values = {name: flag.default for name, flag in flags.items()}
+    waiting, positional = list(arguments), []
+    while waiting:
+        argument = waiting.pop(0)
+        if argument == "--":
+            return SimpleNamespace(**values), positional + waiting
+        if not argument.startswith("-") or argument == "-":
+            positional.append(argument)
+            continue
+        name, equals, text = argument.lstrip("-").partition("=")
+        name = name.replace("-", "_")
+        if name in ("h", "help", "helpshort", "helpfull"):
+            print(_help(usage, flags))
+            raise SystemExit(0)
+        if name.startswith("no") and not equals and name[2:] in flags and flags[name[2:]].kind is bool:
+            name, equals, text = name[2:], "=", "false"
+        if name not in flags and name != "flagfile":
+            known = [other for other, flag in flags.items() if flag.help]
+            raise ConfigError(f'There is no flag "{name}". {suggestion(name, known)}')
+        if not equals and name in flags and flags[name].kind is bool:
+            text = "true"
+        elif not equals:
+            if not waiting:
+                raise ConfigError(f"--{name} needs a value. Write --{name}=VALUE.")
+            text = waiting.pop(0)
+        if name == "flagfile":
+            waiting[:0] = _flags_in_file(text)
+        else:
+            values[name] = _value(name, text, flags[name].kind)
+    return SimpleNamespace(**values), positional
+
+
+@contextmanager
+def glog(flags: SimpleNamespace | None = None) -> Iterator[None]:
+    """Within the block, the loggers below "recaffe" write glog's lines to stderr, which Caffe's log parsers read."""
+    level = getattr(flags, "minloglevel", None)
+    if level is None:
+        level = _value("minloglevel", os.environ.get("GLOG_minloglevel") or "0", int)  # noqa: SIM112
+    handlers: list[logging.Handler] = [logging.StreamHandler(sys.stderr)]
+    if folder := getattr(flags, "log_dir", ""):
+        try:
+            name = f"{folder}/recaffe.log.INFO.{datetime.now():%Y%m%d-%H%M%S}.{os.getpid()}"
+            handlers.append(logging.FileHandler(name, encoding="utf-8"))
+        except OSError as error:
+            raise OutputError(f"Cannot write a log in {folder}: {error.strerror}. Check --log_dir.") from None
+    logger = logging.getLogger("recaffe")
+    before = logger.handlers, logger.level, logger.propagate
+    for handler in handlers:
+        handler.setFormatter(GlogFormatter())
+    logger.handlers, logger.propagate = handlers, False
+    logger.setLevel(_GLOG_LEVELS[min(max(level, 0), 3)])
+    try:
+        yield
+    finally:
+        logger.handlers, level, logger.propagate = before
+        logger.setLevel(level)
+        for handler in handlers:
+            handler.close()
+
+
+class GlogFormatter(logging.Formatter):
+    """`I0102 15:04:05.678901  1234 file.py:56] message`, on every line of the message."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = f"{datetime.fromtimestamp(record.created):%m%d %H:%M:%S.%f}"
+        prefix = f"{record.levelname[0]}{time} {threading.get_native_id():5} {record.filename}:{record.lineno}] "
+        return "\n".join(prefix + line for line in record.getMessage().split("\n"))
+
+
+def _value(name: str, text: str, kind: Any) -> Any:
+    if kind is bool:
+        if text.lower() not in _TRUE + _FALSE:
+            raise ConfigError(f'--{name} is "{text}". Give true or false.')
+        return text.lower() in _TRUE
+    try:
+        return kind(text)
+    except ValueError:
+        raise ConfigError(f'--{name} is "{text}". Give a {"whole " if kind is int else ""}number.') from None
+
+
+def _flags_in_file(path: str) -> list[str]:
+    lines = [line.strip() for line in read_text(path).split("\n")]
+    if any(line.lstrip("-").startswith("flagfile") for line in lines):
+        raise ConfigError(f"{path} names another flag file. Give each one on the command line.")
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def _help(usage: str, flags: Mapping[str, Flag]) -> str:
+    lines = [
+        f"  --{name:18}{flag.help}" + (f" (default: {flag.default})" if flag.default else "")
+        for name, flag in flags.items()
+        if flag.help
+    ]
+    return "\n".join([usage.strip(), "", *lines])

@@ -1,0 +1,134 @@
+"""What to know about a dataset before training on it: class counts, gaps, leaks between splits, and a look."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from recaffe.data.lists import fault_list
+from recaffe.data.overlays import Palette, contact_sheet, overlay, thumbnail, to_rgb
+
+_SHEET_IMAGES = 12
+_SHEET_PAIRS_PER_ROW = 3
+_NARROW_RANGE = 32
+_SHOWN_NAMES = 10
+
+
+@dataclass(frozen=True)
+class Measures:
+    """All that the audit keeps of one image."""
+
+    classes: np.ndarray
+    pixels: np.ndarray
+    area: int
+    digest: bytes
+    contrast: float
+
+    @classmethod
+    def of(cls, image: np.ndarray, label: np.ndarray, class_count: int) -> "Measures":
+        counts = np.bincount(label.ravel())[:class_count]
+        classes = np.flatnonzero(counts)
+        digest = hashlib.sha1(np.ascontiguousarray(image).data, usedforsecurity=False).digest()
+        darkest, brightest, _, _ = cv2.minMaxLoc(image.reshape(len(image), -1))
+        return cls(classes, counts[classes], label.size, digest, brightest - darkest)
+
+
+@dataclass
+class SplitFacts:
+    class_pixels: list[int]
+    images_with: list[list[int]]
+    ignored_pixels: int = 0
+    names: list[str] = field(default_factory=list)
+
+
+class Audit:
+    def __init__(self, classes: Sequence[str], palette: Palette) -> None:
+        self.classes, self.palette = classes, palette
+        self.splits: dict[str, SplitFacts] = {}
+        self._copies: dict[bytes, list[tuple[str, str]]] = defaultdict(list)
+        self._contrast = 0.0
+
+    def add(self, split: str, name: str, measures: Measures) -> None:
+        if split not in self.splits:
+            self.splits[split] = SplitFacts([0] * len(self.classes), [[] for _ in self.classes])
+        facts = self.splits[split]
+        position = len(facts.names)
+        for index, pixels in zip(measures.classes.tolist(), measures.pixels.tolist(), strict=True):
+            facts.class_pixels[index] += pixels
+            facts.images_with[index].append(position)
+        facts.ignored_pixels += measures.area - int(measures.pixels.sum())
+        facts.names.append(name)
+        self._copies[measures.digest].append((split, name))
+        self._contrast = max(self._contrast, measures.contrast)
+
+    def report(self) -> str:
+        counts = ", ".join(f"{len(facts.names):,} in {split}" for split, facts in self.splits.items())
+        warnings = [f"Warning: {warning}" for warning in self.warnings()]
+        return "\n".join([f"Images: {counts}", "", self._table(), "", *warnings]).strip()
+
+    def warnings(self) -> list[str]:
+        warnings = []
+        for split, facts in self.splits.items():
+            if missing := [name for name, pixels in zip(self.classes, facts.class_pixels, strict=True) if not pixels]:
+                more = f" and {len(missing) - _SHOWN_NAMES:,} more" if len(missing) > _SHOWN_NAMES else ""
+                effect = "learned" if split == "train" else "scored there"
+                warnings.append(f"missing from {split}, and so not {effect}: {', '.join(missing[:_SHOWN_NAMES])}{more}")
+        leaks = [copies for copies in self._copies.values() if len({split for split, _ in copies}) > 1]
+        if leaks:
+            lines = [
+                "  " + " = ".join(f"{name} ({split})" for split, name in copies[:_SHOWN_NAMES]) for copies in leaks
+            ]
+            warnings.append(f"images that are in two splits, which flatters the scores:\n{fault_list(lines)}")
+        if self._contrast < _NARROW_RANGE:
+            warnings.append(f"no image spans more than {self._contrast:.3g} of 255 grey levels; stretch them all alike")
+        return warnings
+
+    def sheet_choice(self) -> list[tuple[str, int]]:
+        """Splits and indices: an image of each of the rarest classes, then others spread over the dataset."""
+        chosen: list[tuple[str, int]] = []
+        holders = [
+            [(split, index) for split, facts in self.splits.items() for index in facts.images_with[label]]
+            for label in range(len(self.classes))
+        ]
+        for images in sorted(filter(None, holders), key=len)[: _SHEET_IMAGES // 2]:
+            if set(images).isdisjoint(chosen):
+                chosen.append(images[0])
+        everything = [(split, index) for split, facts in self.splits.items() for index in range(len(facts.names))]
+        others = [image for image in everything if image not in chosen]
+        spread = np.linspace(0, len(others) - 1, min(len(others), _SHEET_IMAGES - len(chosen)))
+        return sorted(chosen + [others[round(place)] for place in spread], key=everything.index)
+
+    def sheet(self, load: Callable[[str, int], tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        """Images beside their overlays, as RGB. `load` gives the image and label at a split's index."""
+        cells = []
+        for split, index in self.sheet_choice():
+            image, label = load(split, index)
+            cells.append((self.splits[split].names[index], thumbnail(to_rgb(image))))
+            cells.append((split, thumbnail(overlay(image, label, self.palette))))
+        step = 2 * _SHEET_PAIRS_PER_ROW
+        rows = [cells[start : start + step] for start in range(0, len(cells), step)]
+        return contact_sheet(rows, self.classes, self.palette)
+
+    def _table(self) -> str:
+        rows = [["class"], *([name] for name in self.classes), ["(ignored)"]]
+        for split, facts in self.splits.items():
+            pixels = [*facts.class_pixels, facts.ignored_pixels]
+            images = [*(f"{len(indices):,}" for indices in facts.images_with), ""]
+            total = sum(pixels)
+            rows[0] += [f"{split} pixels", "share", "images"]
+            for row, count, holders in zip(rows[1:], pixels, images, strict=True):
+                row += [f"{count:,}", f"{count / total:.2%}", holders]
+        return text_table(rows)
+
+
+def text_table(rows: Sequence[Sequence[str]], left_columns: int = 1) -> str:
+    """Aligned columns: text to the left, then numbers to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        cells = enumerate(zip(row, widths, strict=True))
+        lines.append("  ".join(cell.ljust(w) if i < left_columns else cell.rjust(w) for i, (cell, w) in cells).rstrip())
+    return "\n".join(lines)

@@ -1,0 +1,77 @@
+"""The convert stage: a dataset of any layout becomes an image LMDB and a label LMDB per split, with an audit."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from recaffe.data.audit import Audit, Measures
+from recaffe.data.config import DatasetConfig
+from recaffe.data.dataset import SPLITS, Dataset, ignore_label_for
+from recaffe.data.images import encode_image
+from recaffe.data.layouts import open_source
+from recaffe.data.lists import fault_list
+from recaffe.data.overlays import write_picture
+from recaffe.data.records import Converted, write_records
+from recaffe.data.samples import Sample
+from recaffe.errors import DataError
+from recaffe.formats import datum
+from recaffe.formats.files import write_json, write_text
+
+MAX_RECORD_BYTES = 2**31 - 1024
+"""Protobuf's limit."""
+
+
+def convert_dataset(config: DatasetConfig, out: Path) -> str:
+    """Fills the empty folder `out`, and returns the audit's text. The same input gives the same bytes."""
+    source = open_source(config)
+    splits = {split: [sample for sample in source.samples if sample.split == split] for split in SPLITS}
+    for split in ("train", "val"):
+        if not splits[split]:
+            raise DataError(f'The dataset "{config.name}" has no {split} images. Add some, or change its val_fraction.')
+
+    audit = Audit(source.classes, source.palette)
+    convert = partial(_convert, class_count=len(source.classes))
+    faults = []
+    for split, samples in splits.items():
+        if not samples:
+            continue
+        outcomes = write_records(samples, convert, [out / split / "images", out / split / "labels"])
+        for outcome in tqdm(outcomes, f"Converting {split}", len(samples), leave=False, unit="image", disable=None):
+            if isinstance(outcome, Converted):
+                audit.add(split, outcome.name, outcome.facts)
+            else:
+                faults.append(str(outcome))
+    if faults:
+        raise DataError(fault_list(faults))
+
+    description = {
+        "name": config.name,
+        "classes": source.classes,
+        "palette": source.palette,
+        "ignore_label": ignore_label_for(len(source.classes)),
+        "splits": {split: vars(facts) for split, facts in audit.splits.items()},
+    }
+    write_json(out / "dataset.json", description)
+    stored = Dataset(out)  # The sheet shows what training will read.
+    write_picture(out / "audit.png", audit.sheet(lambda split, index: stored.splits[split][index]))
+    write_text(out / "audit.txt", audit.report() + "\n")
+    return audit.report()
+
+
+def _convert(sample: Sample, class_count: int) -> Converted[Measures]:
+    loaded = sample.load()
+    if max(_raw_bytes(loaded.image), _raw_bytes(loaded.label)) > MAX_RECORD_BYTES:
+        raise DataError(f"{sample.name} is too large for a record, which holds 2 GB. Cut it and its mask into tiles.")
+    if loaded.image.dtype == np.uint8:
+        image = datum.encoded_record(loaded.content or encode_image(loaded.image))
+    else:
+        image = datum.raw_record(loaded.image)
+    measures = Measures.of(loaded.image, loaded.label, class_count)
+    return Converted(sample.name, [image, datum.raw_record(loaded.label)], measures)
+
+
+def _raw_bytes(array: np.ndarray) -> int:
+    """Each value of `float_data` has a tag byte before its four."""
+    return array.size * (1 if array.dtype == np.uint8 else 5)

@@ -1,0 +1,58 @@
+"""Reading a converted dataset: `<split>/images`, `<split>/labels` and dataset.json."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recaffe.errors import FormatError, located
+from recaffe.formats import datum
+from recaffe.formats.database import open_database
+from recaffe.formats.files import PathLike, read_json
+
+SPLITS = ("train", "val", "test")
+
+
+def ignore_label_for(class_count: int) -> int:
+    return 255 if class_count <= 255 else 65535
+
+
+class Split:
+    """Images and their labels by index. Safe to share between threads; it caches nothing."""
+
+    def __init__(self, folder: Path, facts: dict[str, Any]) -> None:
+        self.folder = folder
+        self.names: list[str] = facts["names"]
+        self.class_pixels: list[int] = facts["class_pixels"]
+        self.ignored_pixels: int = facts["ignored_pixels"]
+        self.images_with: list[list[int]] = facts["images_with"]
+        """Per class, the indices of the images that hold it."""
+        self._images = open_database(folder / "images")
+        self._labels = open_database(folder / "labels")
+        if not len(self._images) == len(self._labels) == len(self.names):
+            raise FormatError(f"{folder}: the databases do not match dataset.json. Convert the dataset again.")
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """The image, H×W×3 BGR as uint8 or float32, and its label, H×W as uint8 or uint16."""
+        with located(f"{self.folder}, {self.names[index]}"):
+            image, _ = datum.decode(self._images[index])
+            [label], _ = datum.decode(self._labels[index])
+        label_type = np.uint8 if label.dtype == np.uint8 else np.uint16
+        return np.ascontiguousarray(image.transpose(1, 2, 0)), label.astype(label_type)
+
+
+class Dataset:
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder)
+        facts = read_json(self.folder / "dataset.json")
+        try:
+            self.name: str = facts["name"]
+            self.classes: list[str] = facts["classes"]
+            self.palette: list[tuple[int, int, int]] = [(red, green, blue) for red, green, blue in facts["palette"]]
+            self.ignore_label: int = facts["ignore_label"]
+            self.splits = {name: Split(self.folder / name, split) for name, split in facts["splits"].items()}
+        except KeyError as key:
+            raise FormatError(f"{self.folder / 'dataset.json'} lacks {key}. Convert the dataset again.") from None

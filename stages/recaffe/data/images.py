@@ -1,0 +1,143 @@
+"""Finding and reading image files: upright, BGR, 0 to 255, and whole or not at all."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image
+
+from recaffe.errors import DataError, FormatError
+from recaffe.formats.files import PathLike, read_bytes
+
+MAX_PIXELS = 500_000_000
+
+IMAGE_SUFFIXES = frozenset(
+    {".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"}
+    | {".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
+)
+_STRAY_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir")
+
+# Pillow's own limit is below what aerial surveys bring; ours takes its place.
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    """An image file's bytes and what its header says. `orientation` is EXIF's, where 1 is upright."""
+
+    place: PathLike
+    content: bytes
+    format: str
+    mode: str
+    orientation: int
+    stored_size: tuple[int, int]
+    """Height and width, before the orientation is applied."""
+
+    @classmethod
+    def read(cls, path: PathLike) -> "ImageFile":
+        return cls.from_bytes(read_bytes(path), path)
+
+    @classmethod
+    def from_bytes(cls, content: bytes, place: PathLike) -> "ImageFile":
+        too_large = DataError(f"{place} has more than {MAX_PIXELS:,} pixels, which is the limit. Cut it into tiles.")
+        try:
+            header = Image.open(BytesIO(content))
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+            raise too_large from None
+        except (OSError, ValueError):
+            found = f"begins with {content[:24]!r}" if content else "is empty"
+            raise FormatError(f"{place} is not a readable image: it {found}. Replace or remove it.") from None
+        if header.width * header.height > MAX_PIXELS:
+            raise too_large
+        return cls(place, content, header.format or "", header.mode, _orientation(header), header.size[::-1])
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Height and width, upright."""
+        return self.stored_size[::-1] if self.orientation > 4 else self.stored_size
+
+    def decode(self, mode: int = cv2.IMREAD_COLOR) -> np.ndarray:
+        """The upright pixels at their own depth, in one of OpenCV's modes."""
+        try:
+            flags = mode | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+            image = cv2.imdecode(np.frombuffer(self.content, np.uint8), flags)
+        except cv2.error:
+            image = None
+        if image is None:
+            raise self.damaged()
+        return upright(image, self.orientation)
+
+    def pixels(self, gray: bool = False) -> np.ndarray:
+        """H×W×3 BGR, or H×W if `gray`. uint8, or float32 from 0 to 255 for a deeper source."""
+        image = self.decode(cv2.IMREAD_GRAYSCALE if gray else cv2.IMREAD_COLOR)
+        if image.dtype == np.uint8:
+            return image
+        if image.dtype.kind in "iu":
+            limits = np.iinfo(image.dtype)
+            scaled = np.subtract(image, limits.min, dtype=np.float32)
+            return np.divide(scaled, (limits.max - limits.min) // 255, out=scaled)
+        if not 0 <= image.min() <= image.max() <= 1:
+            raise DataError(
+                f"{self.place} holds floats from {image.min():g} to {image.max():g}. "
+                "Scale all your images alike to between 0 and 1, or save them with 16 bits."
+            )
+        return np.multiply(image, 255, dtype=np.float32)
+
+    def is_plain(self, gray: bool = False) -> bool:
+        """Whether a PNG or JPEG of 8 bits, decoded as stored, gives `pixels(gray)`."""
+        has_colour_key = self.format == "PNG" and b"tRNS" in self.content[: self.content.find(b"IDAT")]
+        return self.mode == ("L" if gray else "RGB") and self.orientation == 1 and not has_colour_key
+
+    def damaged(self) -> FormatError:
+        return FormatError(f"{self.place} is a damaged or incomplete {self.format} file. Replace or remove it.")
+
+
+def read_image(path: PathLike) -> np.ndarray:
+    """H×W×3 BGR with EXIF rotation applied: uint8, or float32 from 0 to 255 for a source deeper than 8 bits."""
+    return ImageFile.read(path).pixels()
+
+
+def encode_image(image: np.ndarray, suffix: str = ".png") -> bytes:
+    return cv2.imencode(suffix, image)[1].tobytes()
+
+
+def upright(stored: np.ndarray, orientation: int) -> np.ndarray:
+    """Applies an EXIF orientation."""
+    if orientation == 1:
+        return stored
+    turned = stored.swapaxes(0, 1) if orientation > 4 else stored
+    flipped_axes = {2: (1,), 3: (0, 1), 4: (0,), 5: (), 6: (1,), 7: (0, 1), 8: (0,)}[orientation]
+    return np.ascontiguousarray(np.flip(turned, flipped_axes))
+
+
+def find_images(folder: PathLike, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
+    """The images at any depth below `folder`, sorted. Hidden files and what archivers leave behind are passed over."""
+
+    def refuse(error: OSError) -> None:
+        raise DataError(f"{error.filename}: {error.strerror}. Give a folder that can be read.")
+
+    found = []
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
+        here = Path(parent).resolve()
+        folders[:] = [
+            name
+            for name in folders
+            if not name.startswith((".", *_STRAY_FOLDERS)) and not here.is_relative_to(Path(parent, name).resolve())
+        ]
+        found += [Path(parent, name) for name in files if not name.startswith(".")]
+    return sorted((path for path in found if path.suffix.lower() in suffixes), key=Path.as_posix)
+
+
+def _orientation(header: Image.Image) -> int:
+    """A TIFF counts as upright, because both OpenCV and Pillow turn it as they decode."""
+    if "exif" not in header.info:
+        return 1
+    try:
+        orientation = header.getexif().get(ExifTags.Base.Orientation)
+    except (OSError, SyntaxError, ValueError):  # Viewers show a file with broken EXIF as it is stored.
+        return 1
+    return int(orientation) if orientation in range(1, 9) else 1

@@ -1,0 +1,114 @@
+"""The mean of a database's records. Sums are in float64, which holds those of 8-bit pixels exactly."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from recaffe.data.parallel import ordered_map
+from recaffe.errors import DataError, FormatError
+from recaffe.formats import datum
+from recaffe.formats.blobs import write_blob
+from recaffe.formats.database import Database, open_database
+from recaffe.formats.files import write_json
+
+_RECORDS_PER_TASK = 257
+"""So many bytes fit a sum of 16 bits, which is much faster to add to than a wider one."""
+
+Shape = tuple[int, ...]
+
+
+@dataclass
+class Mean:
+    channel_means: list[float]
+    image: np.ndarray | None
+    """C×H×W, if all records have one shape."""
+    mismatch: str
+    """Otherwise, two records that differ."""
+
+
+@dataclass
+class _Sums:
+    """Of the records that have the expected shape, per element; of the others, per channel."""
+
+    elements: np.ndarray
+    other_channels: np.ndarray
+    pixels: int = 0
+    first_other: tuple[int, Shape] | None = None
+
+
+def compute_mean(database: Database) -> Mean:
+    count = len(database)
+    if not count:
+        raise DataError(f"{database.path} has no records. Make it again, and check its list file and root folder.")
+    shape = next(_arrays(database, [0])).shape
+    tasks = (range(start, min(start + _RECORDS_PER_TASK, count)) for start in range(0, count, _RECORDS_PER_TASK))
+    total = _Sums(np.zeros(shape), np.zeros(shape[0]))
+    for part in ordered_map(partial(_add_up, database, shape), tasks):
+        total.elements += part.elements
+        total.other_channels += part.other_channels
+        total.pixels += part.pixels
+        total.first_other = total.first_other or part.first_other
+    channel_means = ((total.elements.sum(axis=(1, 2)) + total.other_channels) / total.pixels).tolist()
+    if not np.isfinite(channel_means).all():
+        raise DataError(f"{database.path} holds values that are not finite. Mend its source and make it again.")
+    if total.first_other:
+        return Mean(channel_means, None, _mismatch(database, shape, *total.first_other))
+    return Mean(channel_means, (total.elements / count).astype(np.float32), "")
+
+
+def write_dataset_mean(dataset: Path, out: Path) -> None:
+    """Fills `out` with the training split's mean.json, and mean.binaryproto if its images have one size."""
+    mean = compute_mean(open_database(dataset / "train" / "images"))
+    write_json(out / "mean.json", {"channel_means": mean.channel_means})
+    if mean.image is not None:
+        write_blob(out / "mean.binaryproto", mean.image)
+
+
+def _add_up(database: Database, shape: Shape, indices: range) -> _Sums:
+    sums = _Sums(np.zeros(shape, np.uint16), np.zeros(shape[0]))
+    for index, array in zip(indices, _arrays(database, indices), strict=True):
+        sums.pixels += array[0].size
+        if array.shape == shape:
+            if array.dtype != np.uint8:
+                sums.elements = sums.elements.astype(np.float64, copy=False)
+            sums.elements += array
+        elif len(array) == shape[0]:
+            sums.other_channels += array.sum(axis=(1, 2), dtype=np.float64)
+            sums.first_other = sums.first_other or (index, array.shape)
+        else:
+            mismatch = _mismatch(database, shape, index, array.shape)
+            raise DataError(f"{mismatch}. Convert the images again, all in colour or all with --gray.")
+    return sums
+
+
+def _arrays(database: Database, indices: Iterable[int]) -> Iterator[np.ndarray]:
+    """A raw record that begins as the one before it did is read where it lies, unparsed."""
+    header, array = b"", np.empty(0)
+    for index, record in zip(indices, database.views(indices), strict=True):
+        if header and record[: len(header)] == header and len(record) >= len(header) + array.size:
+            yield np.frombuffer(record, np.uint8, array.size, len(header)).reshape(array.shape)
+            continue
+        try:
+            message = datum.parse(record)
+            array = datum.to_array(message)
+        except FormatError as error:
+            raise FormatError(f"{database.path}, {_key(database, index)}: {error}") from None
+        header = b"" if message.encoded or array.dtype != np.uint8 else _header(array)
+        yield array
+
+
+def _header(array: np.ndarray) -> bytes:
+    """What precedes the pixels in a raw record of this shape."""
+    return datum.from_array(array).SerializeToString()[: -array.size]
+
+
+def _mismatch(database: Database, shape: Shape, index: int, other: Shape) -> str:
+    first, second = ("×".join(map(str, sizes)) for sizes in (shape, other))
+    return f"{database.path}: {_key(database, 0)} is {first}, but {_key(database, index)} is {second}"
+
+
+def _key(database: Database, index: int) -> str:
+    return f'record "{database.keys[index].decode(errors="replace")}"'

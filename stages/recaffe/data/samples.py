@@ -1,0 +1,32 @@
+"""What the converter takes from a dataset of any layout."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from recaffe.data.overlays import Colour
+
+
+@dataclass(frozen=True)
+class Loaded:
+    image: np.ndarray
+    """As `read_image` gives it."""
+    label: np.ndarray
+    """H×W class indices, or the ignore label."""
+    content: bytes | None = None
+    """The image's file, if Caffe would decode it to `image`."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    split: str
+    load: Callable[[], Loaded]
+
+
+@dataclass(frozen=True)
+class Source:
+    classes: list[str]
+    palette: list[Colour]
+    samples: list[Sample]

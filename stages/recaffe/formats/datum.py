@@ -1,0 +1,82 @@
+"""Caffe's Datum records, to and from arrays. Colour is BGR. OpenCV is imported only for encoded records."""
+
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from recaffe.errors import FormatError
+from recaffe.formats import schema
+
+
+def parse(record: bytes | memoryview) -> Any:
+    try:
+        return schema.Datum.FromString(bytes(record))
+    except DecodeError:
+        raise FormatError("the record is not a Datum. Use a database that was made for Caffe.") from None
+
+
+def decode(record: bytes | memoryview, force_color: bool = False, force_gray: bool = False) -> tuple[np.ndarray, int]:
+    """A record's C×H×W pixels and its label."""
+    datum = parse(record)
+    return to_array(datum, force_color, force_gray), datum.label
+
+
+def to_array(datum: Any, force_color: bool = False, force_gray: bool = False) -> np.ndarray:
+    """C×H×W, uint8 or float32, perhaps read-only. As in Caffe, an encoded image keeps its channels and ignores EXIF."""
+    if datum.encoded:
+        return _decode_image(datum.data, force_color, force_gray)
+    shape = (datum.channels, datum.height, datum.width)
+    data = datum.data
+    values = np.frombuffer(data, np.uint8) if data else np.array(datum.float_data, np.float32)
+    if min(shape) < 1 or values.size != shape[0] * shape[1] * shape[2]:
+        raise FormatError(
+            f"the record has {values.size:,} values for the shape {'×'.join(map(str, shape))}. Make the database again."
+        )
+    return values.reshape(shape)
+
+
+def from_array(array: np.ndarray, label: int | None = None) -> Any:
+    """A Datum from C×H×W values: `data` for uint8, otherwise `float_data`."""
+    channels, height, width = array.shape
+    datum = schema.Datum(channels=channels, height=height, width=width, label=label)
+    if array.dtype == np.uint8:
+        datum.data = array.tobytes()
+    else:
+        # Protobuf also accepts a repeated number in packed form, which spares a Python float for each value.
+        packed = schema.Datum(data=array.astype("<f4").tobytes()).SerializeToString()
+        datum.MergeFromString(_PACKED_FLOAT_DATA_TAG + packed[1:])
+    return datum
+
+
+_PACKED_FLOAT_DATA_TAG = bytes([6 << 3 | 2])
+
+
+def raw_record(image: np.ndarray, label: int = 0) -> bytes:
+    """The record that Caffe writes for an H×W or H×W×C image."""
+    import cv2
+
+    planes = np.stack(cv2.split(image))  # Several times faster than NumPy's transposed copy.
+    datum = from_array(planes, label)
+    datum.encoded = False
+    return datum.SerializeToString()
+
+
+def encoded_record(content: bytes, label: int = 0) -> bytes:
+    """The record that Caffe writes for the bytes of an image file."""
+    return schema.Datum(data=content, label=label, encoded=True).SerializeToString()
+
+
+def _decode_image(content: bytes, force_color: bool, force_gray: bool) -> np.ndarray:
+    import cv2
+
+    mode = cv2.IMREAD_COLOR if force_color else cv2.IMREAD_GRAYSCALE if force_gray else cv2.IMREAD_UNCHANGED
+    try:
+        image = cv2.imdecode(np.frombuffer(content, np.uint8), mode | cv2.IMREAD_ANYDEPTH)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise FormatError("the record's encoded image is damaged. Make the database again.")
+    if image.dtype == np.uint16:
+        image = image.astype(np.float32) / 257
+    return np.atleast_3d(image).transpose(2, 0, 1)
