@@ -14,6 +14,7 @@ from recaffe.layers.blob import Blob, owner_of
 from recaffe.layers.layer import Context, Layer, shape_text
 from recaffe.net.definition import check_types, for_state, net_state, with_splits
 from recaffe.net.graph import Graph, Value
+from recaffe.net.hardware import prepare_process
 from recaffe.net.rewrites import rewritten
 from recaffe.net.wiring import Wiring
 
@@ -72,6 +73,7 @@ class Network(nn.Module):
         self, given: Mapping[Value, Tensor] | None = None, kept: frozenset[Value] | None = None
     ) -> dict[Value, Tensor]:
         """One pass, at the context's step, which it advances."""
+        prepare_process(self.context.device.type)
         for blob in self.stored_blobs:
             blob.take_writes()
         values = self.plan(self.graph.kept if kept is None else kept).run(given or {})

@@ -1,0 +1,51 @@
+"""Choosing the device and the precision, and setting the process up for them."""
+
+import ctypes
+import platform
+import re
+from functools import cache
+
+import torch
+
+from recaffe.errors import ConfigError, suggestion
+
+PRECISIONS = ("auto", "float32", "bfloat16")
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`auto` and `cuda` mean this process's GPU, which under torchrun is its own."""
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+        raise ConfigError(f'The device is "{name}". Choose auto, cpu, cuda, or a GPU such as cuda:1.')
+    count = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
+    if name == "cpu" or (name == "auto" and not count):
+        return torch.device("cpu")
+    if int(name.partition(":")[2] or 0) >= count:
+        raise ConfigError(f'The device is "{name}", but torch finds {count} GPUs. Choose auto or cpu.')
+    return torch.device(name) if ":" in name else torch.device("cuda", torch.cuda.current_device())
+
+
+def choose_precision(name: str, device: torch.device) -> torch.dtype:
+    if name not in PRECISIONS:
+        raise ConfigError(f'The precision is "{name}". {suggestion(name, PRECISIONS)}')
+    return torch.bfloat16 if name == "bfloat16" or (name == "auto" and has_bfloat16(device)) else torch.float32
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware: where it is emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+@cache
+def prepare_process(device_type: str) -> None:
+    """Process-wide settings, which a net makes when it first runs, so that importing recaffe changes nothing."""
+    if device_type == "cuda":
+        # TF32 keeps 10 bits of each factor, which is not Caffe's float32.
+        torch.backends.cudnn.allow_tf32 = False
+    elif platform.libc_ver()[0] == "glibc":
+        # Otherwise each large tensor goes back to the system when freed, and the next pass faults it in again.
+        trim_threshold, mmap_max = -1, -4
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, 2**31 - 1)

@@ -1,0 +1,242 @@
+"""The solver loop."""
+
+import secrets
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recaffe.errors import ConfigError, TrainingError, located
+from recaffe.formats import schema
+from recaffe.formats.files import PathLike
+from recaffe.formats.solver_state import SolverState, read_solver_state, write_solver_state
+from recaffe.layers.layer import Context
+from recaffe.net.graph import Value
+from recaffe.net.loading import load_weights
+from recaffe.net.network import Network
+from recaffe.solver import nets, parallel
+from recaffe.solver.losses import GPU_LAG, LossWindow
+from recaffe.solver.monitor import Monitor
+from recaffe.solver.rates import Schedule
+from recaffe.solver.snapshots import check_writable, snapshot_paths, weights_of
+from recaffe.solver.updater import Updater
+
+
+class Solver:
+    """Trains the net that a SolverParameter names. Under a process group, each rank builds one and steps it alike."""
+
+    net_type: ClassVar[type[Network]] = Network
+
+    def __init__(
+        self,
+        param: schema.SolverParameter,
+        device: torch.device | None = None,
+        precision: torch.dtype = torch.float32,
+        monitor: Monitor | None = None,
+    ) -> None:
+        for setting in "iter_size", "average_loss":
+            if getattr(param, setting) < 1:
+                raise ConfigError(f"{setting} is {getattr(param, setting)}. Make it 1 or more.")
+        self.param, self.precision = param, precision
+        self.device = device or torch.device("cpu")
+        self.monitor = monitor if monitor and parallel.rank() == 0 else Monitor()
+        self.schedule = Schedule(param)
+        self.losses = LossWindow(param.average_loss)
+        self.iter = 0
+        self.rate = 0.0
+        """Of the last iteration."""
+        self.stop_requested = self.snapshot_requested = False
+        """For signal handlers to set. They take effect after the next update."""
+
+        seed = param.random_seed if param.random_seed >= 0 else parallel.from_first(secrets.randbits(63))
+        context = Context(seed, self.device)
+        self.net = self._build(nets.train_net(param), replace(context, rank=parallel.rank(), ranks=parallel.ranks()))
+        self.test_nets = [self._build(choice, context) for choice in nets.test_nets(param)]
+        for net in self.test_nets:
+            net.share_with(self.net)
+        self.updater = Updater(param, self.net.stored_blobs)
+        self._checked = False
+        self._last_snapshot: int | None = None
+
+    def _build(self, choice: nets.NetChoice, context: Context) -> Network:
+        return self.net_type(choice.definition, choice.state, replace(context, source=choice.source))
+
+    @property
+    def smoothed_loss(self) -> float:
+        """The mean of the last `average_loss` iterations' losses."""
+        return self.losses.mean()
+
+    def solve(self) -> None:
+        """Steps to `max_iter`, and ends as Caffe does: with a snapshot, a last look at the loss, and a test."""
+        param = self.param
+        if param.snapshot_after_train:
+            check_writable(snapshot_paths(param, param.max_iter)[0])
+        self.monitor.started()
+        finished = self.step(param.max_iter - self.iter)
+        if (param.snapshot_after_train or not finished) and self._last_snapshot != self.iter:
+            self.snapshot()
+        if finished and self._due(param.display):
+            with torch.no_grad():
+                self.losses.add(self.iter, self.net.loss(self._forward()))
+            self.monitor.displayed_last(self.iter, self.smoothed_loss)
+        if finished and self._due(param.test_interval):
+            self.test_all()
+        self.monitor.finished(early=not finished)
+
+    def step(self, iterations: int) -> bool:
+        """Returns False if it stopped on request."""
+        param = self.param
+        for _ in range(iterations):
+            if not self._checked:
+                self.check()
+            if self._due(param.test_interval) and (self.iter or param.test_initialization):
+                self.test_all()
+            values = self.compute_gradients()
+            self.rate = self.schedule.advance(self.iter)
+            if self._due(param.display):
+                self.monitor.displayed(self.iter, self.smoothed_loss, _outputs(self.net, values), self.rate)
+            self.apply_update()
+            self.iter += 1
+
+            stop, snapshot = self._take_requests()
+            if snapshot or self._due(param.snapshot):
+                self.snapshot()
+            if stop:
+                return False
+        return True
+
+    def check(self) -> None:
+        """Refuses what would waste the run. It waits for the first update, as scripts do their surgery before that."""
+        for layer in self.net.layers:
+            weight = layer.blobs[0] if layer.spec.type == "Deconvolution" else None
+            if weight is not None and not weight.requires_grad and not self.net.weights()[layer.name][0].any():
+                raise TrainingError(
+                    f"{layer.place} is frozen and all zeros, so nothing before it can learn. Fill it: with "
+                    "`recaffe train -interp`, with surgery.interp(net), or with a bilinear weight_filler."
+                )
+        if self.param.snapshot:
+            check_writable(snapshot_paths(self.param, self.iter)[0])
+        self._checked = True
+
+    def compute_gradients(self) -> dict[Value, Tensor]:
+        """Sums them over `iter_size` passes, and averages them over the ranks. Returns the last pass's values."""
+        for blob in self.updater.learned:
+            blob.grad = None
+        losses = []
+        for _ in range(self.param.iter_size):
+            values = self._forward()
+            loss = self.net.loss(values)
+            if loss.requires_grad:
+                loss.backward()
+            losses.append(loss.detach())
+        mean_loss = torch.stack(losses).mean()
+        if parallel.ranks() > 1:
+            parallel.add_up([*self.updater.gradients(), mean_loss], mean=True)
+        self.losses.add(self.iter, mean_loss)
+        return values
+
+    def apply_update(self) -> None:
+        self.updater.apply(self.rate, self.iter)
+        for blob in self.net.stored_blobs:
+            blob.show_writes()
+
+    def _forward(self) -> dict[Value, Tensor]:
+        with torch.autocast(self.device.type, self.precision, enabled=self.precision != torch.float32):
+            return self.net.run()
+
+    def _due(self, interval: int) -> bool:
+        return interval > 0 and self.iter % interval == 0
+
+    def _take_requests(self) -> tuple[bool, bool]:
+        """Whether to stop, and whether to snapshot. A signal may reach one rank only, so they agree first."""
+        if parallel.ranks() > 1 and self.device.type == "cuda" and self.iter % GPU_LAG:
+            return False, False
+        stop, snapshot = self.stop_requested, self.snapshot_requested
+        if parallel.ranks() > 1:
+            votes = torch.tensor([stop, snapshot], dtype=torch.float32, device=self.device)
+            parallel.add_up([votes])
+            stop, snapshot = votes.bool().tolist()
+        if stop:
+            self.stop_requested = False
+        if snapshot:
+            self.snapshot_requested = False
+        return stop, snapshot
+
+    def test_all(self) -> None:
+        if parallel.rank() == 0:
+            for index in range(len(self.test_nets)):
+                self.test(index)
+
+    @torch.no_grad()
+    def test(self, index: int = 0) -> dict[str, np.ndarray]:
+        """The mean of each output over `test_iter` batches, from the first record on."""
+        net, batches = self.test_nets[index], self.param.test_iter[index]
+        self.monitor.test_started(self.iter, index)
+        net.context.step = 0
+        loss, means = 0.0, dict[str, np.ndarray]()
+        for _ in range(batches):
+            if self.stop_requested:
+                return {}
+            values = net.run()
+            loss += net.loss(values).item() / batches
+            for name, output in _outputs(net, values).items():
+                means[name] = means.get(name, 0) + output.astype(np.float64) / batches
+        self.monitor.tested(index, loss, means)
+        return means
+
+    def snapshot(self) -> Path:
+        """Returns the solverstate's path. That file comes last, so where it exists the pair is whole."""
+        weights_path, state_path = snapshot_paths(self.param, self.iter)
+        self.check_finite()
+        if parallel.rank() == 0:
+            self.monitor.saving("weights", weights_path)
+            self.save_weights(weights_path)
+            self.monitor.saving("state", state_path)
+            history, seed = self.updater.stored_history(), self.net.context.seed
+            write_solver_state(
+                state_path, SolverState(self.iter, str(weights_path), self.schedule.current_step, history, seed)
+            )
+        self._last_snapshot = self.iter
+        return state_path
+
+    def save_weights(self, path: Path) -> None:
+        self.net.save(path)
+
+    def check_finite(self) -> None:
+        """A last update can ruin the weights although every loss so far was finite."""
+        self.losses.values()
+        for layer in self.net.layers:
+            if not all(blob.detach().sum().isfinite() for blob in layer.blobs):
+                raise TrainingError(
+                    f"{layer.place} has weights that are not finite at iteration {self.iter}. Lower base_lr."
+                )
+
+    def restore(self, state_path: PathLike) -> None:
+        """Goes on from a snapshot, with the batches and draws that an unbroken run would have had."""
+        state = read_solver_state(state_path)
+        with located(state_path):
+            self.updater.check_history(state.history)
+        load_weights(self.net, weights_of(state_path, state.learned_net))
+        self.updater.load_history(state.history)
+        self._move_to(state.iter, state.current_step, state.random_seed)
+
+    def copy_first_rank(self) -> None:
+        """Gives every rank the state of rank 0, which alone need have read a file."""
+        history = [tensor for tensors in self.updater.history.values() for tensor in tensors]
+        parallel.copy_from_first([*self.net.stored_blobs, *history])
+        self._move_to(*parallel.from_first((self.iter, self.schedule.current_step, self.net.context.seed)))
+
+    def _move_to(self, iteration: int, current_step: int, seed: int | None) -> None:
+        self.iter, self.schedule.current_step = iteration, current_step
+        self.losses = LossWindow(self.param.average_loss)
+        self.net.context.step = iteration * self.param.iter_size
+        if seed is not None and self.param.random_seed < 0:
+            for net in self.net, *self.test_nets:
+                net.context.seed = seed
+
+
+def _outputs(net: Network, values: dict[Value, Tensor]) -> dict[str, np.ndarray]:
+    return {name: values[net.value(name)].detach().float().cpu().numpy() for name in net.outputs}

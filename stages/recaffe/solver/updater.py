@@ -1,0 +1,112 @@
+"""From the gradients of an iteration to new weights: clipping, decay, and the rule's history."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recaffe.errors import ConfigError, NetError, suggestion
+from recaffe.formats import schema
+from recaffe.layers.blob import Blob
+from recaffe.layers.layer import shape_text
+from recaffe.solver.rules import RULES, Group
+
+
+class Updater:
+    def __init__(self, param: schema.SolverParameter, blobs: Sequence[Blob]) -> None:
+        _check(param)
+        self.param = param
+        self.rule = RULES[param.type]
+        self.blobs = blobs
+        self.learned = [blob for blob in blobs if blob.lr_mult]
+        self.history = {blob: [torch.zeros_like(blob) for _ in range(self.rule.histories)] for blob in self.learned}
+        self._groups: dict[tuple[float, float], list[Blob]] = defaultdict(list)
+        for blob in self.learned:
+            self._groups[blob.lr_mult, blob.decay_mult].append(blob)
+
+    def gradients(self) -> list[Tensor]:
+        """Of the learned blobs. One that no loss reaches has zeros, and so still gets decay and momentum."""
+        return [_gradient(blob) for blob in self.learned]
+
+    @torch.no_grad()
+    def apply(self, rate: float, iteration: int) -> None:
+        """Uses up the gradients."""
+        if not self.learned:
+            return
+        divisor = self._divisor()
+        for (lr_mult, decay_mult), blobs in self._groups.items():
+            gradients = [_gradient(blob) for blob in blobs]
+            decay = self.param.weight_decay * decay_mult
+            if self.param.regularization_type == "L1":
+                for blob, gradient in zip(blobs, gradients, strict=True):
+                    gradient.addcmul_(blob.sign(), divisor, value=decay)
+                decay = 0
+            history = [list(kind) for kind in zip(*map(self._history, blobs), strict=True)]
+            self.rule.apply(
+                Group(list(blobs), gradients, history, divisor, rate * lr_mult, decay, iteration), self.param
+            )
+        torch.autograd.graph.increment_version(self.learned)
+        for blob in self.learned:
+            blob.grad = None
+
+    def _divisor(self) -> Tensor:
+        """Caffe clips the sum of the passes' gradients, before it takes their mean."""
+        divisor = torch.full((), float(self.param.iter_size), device=self.learned[0].device)
+        if self.param.clip_gradients >= 0:
+            norm = torch.nn.utils.get_total_norm(self.gradients())
+            divisor *= torch.where(norm > self.param.clip_gradients, norm / self.param.clip_gradients, 1)
+        return divisor
+
+    def _history(self, blob: Blob) -> list[Tensor]:
+        if self.history[blob][0].stride() != blob.stride():
+            self.history[blob] = [torch.empty_like(blob).copy_(tensor) for tensor in self.history[blob]]
+        return self.history[blob]
+
+    def stored_history(self) -> list[np.ndarray]:
+        """In a solverstate's order: kind by kind, with zeros for the frozen blobs."""
+        return [
+            self.history[blob][kind].cpu().numpy() if blob.lr_mult else np.zeros(blob.shape, np.float32)
+            for kind in range(self.rule.histories)
+            for blob in self.blobs
+        ]
+
+    def check_history(self, arrays: Sequence[np.ndarray]) -> None:
+        blobs = list(self.blobs) * self.rule.histories
+        advice = "Resume with the net and solver type that wrote it, or start from its caffemodel alone."
+        if len(arrays) != len(blobs):
+            raise NetError(
+                f"it has {len(arrays)} history blobs, and {self.param.type} needs {len(blobs)} for this net. {advice}"
+            )
+        for index, (array, blob) in enumerate(zip(arrays, blobs, strict=True)):
+            if array.size != blob.numel():
+                raise NetError(
+                    f"history blob {index} is {shape_text(array.shape)}, not {shape_text(blob.shape)}. {advice}"
+                )
+
+    def load_history(self, arrays: Sequence[np.ndarray]) -> None:
+        for index, array in enumerate(arrays):
+            kind, position = divmod(index, len(self.blobs))
+            if (blob := self.blobs[position]).lr_mult:
+                self.history[blob][kind].copy_(torch.tensor(array).reshape(blob.shape))
+
+
+def _gradient(blob: Blob) -> Tensor:
+    if blob.grad is None:
+        blob.grad = torch.zeros_like(blob)
+    elif blob.grad.stride() != blob.stride() and not (blob.is_contiguous() and blob.grad.is_contiguous()):
+        blob.grad = torch.empty_like(blob).copy_(blob.grad)
+    return blob.grad
+
+
+def _check(param: schema.SolverParameter) -> None:
+    if param.type not in RULES:
+        raise ConfigError(f'The solver\'s type is "{param.type}". {suggestion(param.type, RULES)}')
+    if param.momentum and not RULES[param.type].has_momentum:
+        raise ConfigError(f"momentum is {param.momentum:g}, but {param.type} has none. Make it 0.")
+    if param.regularization_type not in ("L1", "L2"):
+        raise ConfigError(f'regularization_type is "{param.regularization_type}". Choose L1 or L2.')
+    for setting in "momentum2", "rms_decay":
+        if not 0 <= getattr(param, setting) < 1:
+            raise ConfigError(f"{setting} is {getattr(param, setting):g}. Make it at least 0, and below 1.")
