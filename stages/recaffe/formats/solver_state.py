@@ -17,6 +17,7 @@ class SolverState:
     learned_net: str
     current_step: int
     history: list[np.ndarray]
+    random_seed: int | None = None
 
 
 def read_solver_state(path: PathLike) -> SolverState:
@@ -27,7 +28,9 @@ def read_solver_state(path: PathLike) -> SolverState:
     if not state.HasField("iter"):
         raise FormatError(f"{path} is not a whole solverstate. Resume from an earlier snapshot.")
     with located(path):
-        return SolverState(state.iter, state.learned_net, state.current_step, [to_array(blob) for blob in state.history])
+        return SolverState(
+            state.iter, state.learned_net, state.current_step, [to_array(blob) for blob in state.history]
+        )
 
 
 def write_solver_state(path: PathLike, state: SolverState) -> None:

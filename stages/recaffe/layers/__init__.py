@@ -1,3 +1,13 @@
 """Caffe's layers, one file per family. Importing a family registers its layers."""
 
-from recaffe.layers import convolution, normalisation  # noqa: F401
+from recaffe.layers import (  # noqa: F401
+    activations,
+    arithmetic,
+    classification,
+    convolution,
+    dense,
+    normalisation,
+    pooling,
+    shaping,
+    sources,
+)

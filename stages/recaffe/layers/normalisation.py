@@ -1,9 +1,13 @@
 """Layers that standardise their input."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from recaffe.layers.layer import BlobSpec, Pointwise, Shape
+from recaffe.errors import NetError
+from recaffe.layers.layer import BlobSpec, Pointwise, Shape, shape_text
 from recaffe.layers.registry import register
 
 
@@ -14,8 +18,13 @@ class BatchNorm(Pointwise):
     def setup(self, *bottoms: Shape) -> list[BlobSpec]:
         given = self.param.HasField("use_global_stats")
         self.uses_stored_statistics = self.param.use_global_stats if given else not self.training
-        channels = bottoms[0][1]
-        return [BlobSpec(shape, learnable=False) for shape in ((channels,), (channels,), (1,))]
+        self.channels = bottoms[0][1:2] or (1,)
+        return [BlobSpec(shape, learnable=False) for shape in (self.channels, self.channels, (1,))]
+
+    def shapes(self, *bottoms: Shape) -> list[Shape]:
+        if (bottoms[0][1:2] or (1,)) != self.channels:
+            raise NetError(f"was built for {self.channels[0]} channels, but its bottom is {shape_text(bottoms[0])}.")
+        return [bottoms[0]]
 
     def stored_statistics(self) -> tuple[Tensor, Tensor]:
         means, variances, count = self.blobs
@@ -24,6 +33,8 @@ class BatchNorm(Pointwise):
 
     def forward(self, x: Tensor, scale: Tensor | None = None, shift: Tensor | None = None) -> Tensor:
         """`scale` and `shift` let a Scale layer that follows run in the same pass."""
+        if x.ndim < 2:
+            return self.forward(x.reshape(-1, 1), scale, shift).reshape(x.shape)
         if self.uses_stored_statistics:
             return torch.batch_norm(x, scale, shift, *self.stored_statistics(), False, 0, self.param.eps, True)
         # With a momentum of 1, torch leaves this batch's mean and unbiased variance in the buffers.
@@ -34,3 +45,62 @@ class BatchNorm(Pointwise):
             for blob, new in zip(self.blobs, news, strict=True):
                 blob.mul_(self.param.moving_average_fraction).add_(new)
         return y
+
+
+@register("MVN", bottoms=1, tops=1)
+class MVN(Pointwise):
+    """(x − mean)/(deviation + eps) for each sample and channel, or each sample. Unlike torch, eps is outside the root."""
+
+    def shapes(self, *bottoms: Shape) -> list[Shape]:
+        if not bottoms[0]:
+            raise NetError("cannot normalise a scalar. Give it a batch of samples.")
+        return [bottoms[0]]
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x.float().reshape(*x.shape[: 1 if self.param.across_channels else 2], -1)
+        centred = rows - rows.mean(-1, keepdim=True)
+        if self.param.normalize_variance:
+            # Unlike a root of the variance, a norm has a gradient where the row is constant.
+            deviation = torch.linalg.vector_norm(centred, dim=-1, keepdim=True) / rows.shape[-1] ** 0.5
+            centred = centred / (deviation + self.param.eps)
+        return centred.reshape(x.shape)
+
+
+@register("LRN", bottoms=1, tops=1)
+class LRN(Pointwise):
+    """x·(k + `alpha`·mean of x²)^−`beta`, over `local_size` channels; or within a channel over a square, with k = 1."""
+
+    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+        if self.param.local_size % 2 == 0:
+            raise NetError(f"has local_size {self.param.local_size}. Make it odd.")
+        return []
+
+    def shapes(self, *bottoms: Shape) -> list[Shape]:
+        if len(bottoms[0]) != 4:
+            raise NetError(f"needs a bottom with 4 axes, but its bottom is {shape_text(bottoms[0])}. Reshape it first.")
+        return [bottoms[0]]
+
+    def forward(self, x: Tensor) -> Tensor:
+        size, squares = self.param.local_size, x * x
+        if self.param.norm_region == self.param.WITHIN_CHANNEL:
+            base = 1 + self.param.alpha * F.avg_pool2d(F.pad(squares, [size // 2] * 4), size, stride=1)
+        else:
+            base = self.param.k + self.param.alpha / size * _NeighbourSum.apply(squares, size // 2)
+        return x * torch.exp(-self.param.beta * base.log())  # Several times faster than `pow`.
+
+
+class _NeighbourSum(torch.autograd.Function):
+    """Each channel plus those within `reach` of it. The sum is its own transpose, which autograd cannot know."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, reach: int) -> Tensor:
+        context.reach = reach
+        total = x.clone()
+        for distance in range(1, min(reach + 1, x.shape[1])):
+            total[:, distance:].add_(x[:, :-distance])
+            total[:, :-distance].add_(x[:, distance:])
+        return total
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return _NeighbourSum.apply(gradients[0], context.reach), None
