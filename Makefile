@@ -1,0 +1,45 @@
+PYTHON ?= python3
+PORT ?= 5000
+
+# DVC's stages call the `python` that comes first.
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export MLFLOW_DISABLE_TELEMETRY := true
+
+INSTALLED := .venv/.installed
+
+.PHONY: repro test lint ui bench schema pins
+
+repro: $(INSTALLED) | .git
+	.venv/bin/dvc repro
+
+test: $(INSTALLED)
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+
+lint: $(INSTALLED)
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+ui: $(INSTALLED)
+	MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false .venv/bin/mlflow ui --workers 1 --host 127.0.0.1 --port $(PORT)
+
+bench: $(INSTALLED)
+	.venv/bin/python -m tests.benchmarks
+
+schema: $(INSTALLED)
+	.venv/bin/python -m grpc_tools.protoc -Istages/recaffe/formats \
+		--descriptor_set_out=stages/recaffe/formats/caffe.desc caffe.proto
+
+# Pins what .venv holds now, without local version labels such as +cpu.
+pins:
+	.venv/bin/python -m pip freeze --exclude-editable | sed 's/+.*//' > constraints.txt
+
+$(INSTALLED): pyproject.toml constraints.txt
+	test -d .venv || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# DVC needs a repository, and an unpacked archive is none.
+.git:
+	git init --quiet

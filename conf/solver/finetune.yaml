@@ -1,0 +1,11 @@
+# @package _global_
+# For a pretrained encoder with batch normalisation.
+solver:
+  type: AdamW
+  base_lr: 1e-3
+  max_iter: 10000
+  batch_size: 4
+  test_interval: 500
+  snapshot: 500
+augment:
+  crop_size: 256

@@ -1,0 +1,168 @@
+"""The pipeline's config: params.yaml chooses, conf/ defines, and the dataclasses here check the result."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import hydra
+import yaml
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+
+from recaffe.data.augmentation import AugmentConfig
+from recaffe.data.config import DatasetConfig
+from recaffe.errors import ConfigError, located, suggestion
+from recaffe.fcn.config import LossConfig, ModelConfig, PredictionConfig
+from recaffe.formats.files import read_text
+from recaffe.solver.config import SolverConfig
+
+GROUPS = ("dataset", "model", "solver")
+PRECISIONS = ("auto", "float32", "bfloat16")
+
+
+@dataclass
+class Config:
+    """conf/config.yaml describes the keys that have no section."""
+
+    dataset: DatasetConfig = field(default_factory=DatasetConfig)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    solver: SolverConfig = field(default_factory=SolverConfig)
+    augment: AugmentConfig = field(default_factory=AugmentConfig)
+    loss: LossConfig = field(default_factory=LossConfig)
+    prediction: PredictionConfig = field(default_factory=PredictionConfig)
+    seed: int = 1
+    device: str = "auto"
+    precision: str = "auto"
+    processes: int = 1
+    workers: int = 2
+    chain: bool = False
+    """Each job of a sweep starts from the model of the job before."""
+    tracked: bool = False
+    """Write to artifacts/. Only dvc.yaml sets this."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+            raise ConfigError(f'device is "{self.device}". Make it auto, cpu, cuda, or a GPU such as cuda:1.')
+        if self.precision not in PRECISIONS:
+            raise ConfigError(f'precision is "{self.precision}". {suggestion(self.precision, PRECISIONS)}')
+        for key, least in ("seed", 0), ("processes", 1), ("workers", 0):
+            if getattr(self, key) < least:
+                raise ConfigError(f"{key} is {getattr(self, key)}. Make it {least} or more.")
+
+
+def match(name: str, choices: Mapping[str, Any]) -> Any:
+    """For `${match:NAME, {PATTERN: VALUE, ...}}` in conf/: the value of the first pattern that matches."""
+    for pattern, value in choices.items():
+        if fnmatchcase(name, pattern):
+            return value
+    raise ConfigError(f'"{name}" matches none of {", ".join(choices)}. Add a pattern for it.')
+
+
+OmegaConf.register_new_resolver("match", match, replace=True)
+
+
+def register(root: Path, hydra_settings: Mapping[str, Any] | None = None) -> None:
+    """Gives Hydra the config "main": conf/config.yaml with the choices and values of params.yaml."""
+    with located("params.yaml"), explained():
+        choices, values = _read_params(root)
+    defaults = ["config", "params", "_self_", *({f"override {group}": name} for group, name in choices.items())]
+    store = ConfigStore.instance()
+    store.store("schema", Config)
+    store.store("params", values, package="_global_")
+    store.store("main", {"defaults": defaults, "hydra": hydra_settings or {}})
+
+
+def compose(root: Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """A workspace's settings, before they are interpolated and checked."""
+    register(root)
+    with explained(), hydra.initialize_config_dir(str(root / "conf"), version_base="1.3"):
+        return plain(hydra.compose("main", list(overrides)))
+
+
+def plain(composed: DictConfig) -> dict[str, Any]:
+    return OmegaConf.to_container(composed)  # type: ignore[return-value]
+
+
+def typed(settings: Mapping[str, Any]) -> Config:
+    # Merging with the schema again catches the unknown keys that `+key=value` gets past Hydra.
+    with explained():
+        return OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), settings))  # type: ignore[return-value]
+
+
+def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """With keys such as `solver.base_lr` in place of the sections."""
+    flat = {}
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            flat.update({f"{name}.{key}": inner for key, inner in value.items()})
+        else:
+            flat[name] = value
+    return flat
+
+
+def check_key(key: str) -> None:
+    known = flattened(asdict(Config()))
+    sections = {name.partition(".")[0] for name in known}
+    if key not in sections and ".".join(key.split(".")[:2]) not in known:
+        same_ending = [name for name in known if name.endswith("." + key.rpartition(".")[2])]
+        hint = f'Did you mean "{same_ending[0]}"?' if same_ending else suggestion(key.lower(), [*known, *sections])
+        raise ConfigError(f'There is no key "{key}". {hint}')
+
+
+def check_preset(root: Path, group: str, name: object) -> None:
+    presets = sorted(path.stem for path in (root / "conf" / group).glob("*.yaml"))
+    if isinstance(name, Mapping):
+        raise ConfigError(
+            f"{group} holds values, where the name of a preset belongs: {', '.join(presets)}. "
+            f"Values go under overrides, which DVC spells -S ++overrides.{group}.{next(iter(name), 'KEY')}=VALUE."
+        )
+    if not (root / "conf" / group / f"{name}.yaml").is_file():
+        raise ConfigError(
+            f'{group} is "{name}", which is not in conf/{group}. {suggestion(str(name).lower(), presets)}'
+        )
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turns the errors of YAML, OmegaConf and Hydra into ours."""
+    try:
+        yield
+    except (yaml.YAMLError, UnicodeDecodeError) as error:
+        raise ConfigError(f"This is not valid YAML in UTF-8: {' '.join(str(error).split())}") from None
+    except (HydraException, OmegaConfBaseException) as error:
+        cause = error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else error
+        key = getattr(cause, "full_key", None)
+        if key and isinstance(cause, ConfigKeyError | ConfigAttributeError):
+            source = re.match(r"In '(.+?)':", str(error))
+            with located(f"conf/{source[1]}.yaml" if source else "The config"):
+                check_key(str(key))
+        reason = re.split(r"\n +full_key:|\n+Config search path:", str(cause))[0].rstrip(".")
+        raise ConfigError(f"{key}: {reason}. Correct that value." if key else reason) from None
+
+
+def _read_params(root: Path) -> tuple[dict[str, str], DictConfig]:
+    loaded = OmegaConf.create(read_text(root / "params.yaml"))
+    if not isinstance(loaded, DictConfig):
+        raise ConfigError("This is a list. Write one choice on each line, such as `model: resnet18`.")
+    choices = plain(loaded)
+    overrides = choices.pop("overrides", None) or {}
+    for group, name in choices.items():
+        if group not in GROUPS:
+            hint = suggestion(str(group).lower(), [*GROUPS, "overrides"])
+            raise ConfigError(f'There is no choice "{group}". {hint} Single values go, indented, under overrides.')
+        check_preset(root, group, name)
+
+    if not isinstance(overrides, Mapping):
+        raise ConfigError(f"overrides is {overrides!r}. Give nested values, such as {{solver: {{base_lr: 0.001}}}}.")
+    values = OmegaConf.create()
+    for key, value in flattened(overrides).items():
+        check_key(str(key))
+        OmegaConf.update(values, key, value)
+    OmegaConf.merge(OmegaConf.structured(Config), values)  # Refuses a wrong type here, where the file can be named.
+    return choices, values

@@ -1,0 +1,25 @@
+"""How a stage's process ends when it cannot finish."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from recaffe.errors import RecaffeError
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Ends with one line for what a user can put right. SIGTERM acts as Ctrl-C does, so that partial outputs go."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except RecaffeError as error:
+        sys.exit(f"recaffe: error: {error}")
+    except OSError as error:
+        sys.exit(f"recaffe: error: {error}. Check the path, its permissions and free space.")
+    except KeyboardInterrupt:
+        print("Interrupted. The same command goes on from here.", file=sys.stderr)
+        sys.exit(130)
+    finally:
+        signal.signal(signal.SIGTERM, before)
