@@ -122,6 +122,9 @@ def find_images(folder: PathLike, suffixes: Collection[str] = IMAGE_SUFFIXES) ->
 
     found = []
     for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
+        if "dvc.yaml" in files and Path(parent) != Path(folder):  # A workspace, with pictures of our own making.
+            folders.clear()
+            continue
         here = Path(parent).resolve()
         folders[:] = [
             name

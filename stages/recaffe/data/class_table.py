@@ -1,0 +1,76 @@
+"""The config's table of classes, applied to masks. Nothing is guessed here: a value that it lacks is an error."""
+
+from collections import Counter
+
+import numpy as np
+
+from recaffe.data.blends import solid, unblend
+from recaffe.data.config import DatasetConfig
+from recaffe.data.dataset import ignore_label_for
+from recaffe.data.masks import TRANSPARENT, Mask, Value, canonical, is_colour, rgb_of
+from recaffe.data.overlays import voc_colour
+from recaffe.errors import ConfigError, DataError
+
+MAX_CLASSES = 65535
+
+_MOST_SOLID_BLEND = 100
+"""More pixels than this, all of one colour and side by side, were painted and not blended."""
+
+
+class ClassTable:
+    def __init__(self, config: DatasetConfig) -> None:
+        self._config = config
+        self.names = [str(entry.name) for entry in config.classes]
+        if not 2 <= len(self.names) <= MAX_CLASSES:
+            raise ConfigError(f"dataset.classes has {len(self.names)} entries. List from 2 to {MAX_CLASSES:,} classes.")
+        [(name, count)] = Counter(self.names).most_common(1)
+        if count > 1 or "" in self.names:
+            found = f'"{name}" {count} times' if count > 1 else "a class without a name"
+            raise ConfigError(f"dataset.classes has {found}. Give each class one line and a name of its own.")
+
+        self.palette = []
+        for index, entry in enumerate(config.classes):
+            colour = entry.colour or next(filter(is_colour, entry.values), None)
+            if colour and not is_colour(colour):
+                raise ConfigError(f'dataset.classes: "{entry.name}" has the colour "{colour}". Write it as "#rrggbb".')
+            self.palette.append(rgb_of(colour) if colour else voc_colour(index))
+
+        ignore_label = ignore_label_for(len(self.names))
+        self._label_type = np.min_scalar_type(ignore_label)
+        self._labels: dict[Value, int] = {}
+        rows = [*enumerate(entry.values for entry in config.classes), (ignore_label, config.ignore)]
+        for label, values in rows:
+            for value in values:
+                if type(value) not in (int, str):
+                    raise ConfigError(
+                        f"dataset.classes or ignore has the value {value!r}. Put all but numbers in quotes."
+                    )
+                if self._labels.setdefault(canonical(value), label) != label:
+                    raise ConfigError(f"dataset.classes and ignore give the value {value!r} two meanings. Remove one.")
+
+    def label(self, mask: Mask) -> np.ndarray:
+        """H×W class indices, with the ignore label."""
+        if self._config.palettes == "colours":
+            mask = mask.by_colour()
+        unknown = [value for value in mask.values if value not in self._labels]
+        if not unknown:
+            return self._labels_of(mask.values)[mask.regions]
+        if self._config.blended_edges and mask.encoding in ("number", "colour", "palette"):
+            known = self._painted_values(mask)
+            nearest, is_far = unblend(mask.regions, mask.values, known)
+            painted = np.bincount(mask.regions[is_far & solid(mask.regions)], minlength=len(mask.values))
+            unknown = [mask.values[region] for region in np.flatnonzero(painted > _MOST_SOLID_BLEND)]
+            if not unknown:
+                return self._labels_of(known)[nearest]
+        shown = ", ".join(map(repr, unknown[:8])) + (", …" if unknown[8:] else "")
+        raise DataError(
+            f"no class has the value {shown}. Add it to dataset.classes or dataset.ignore, or mend the mask."
+        )
+
+    def _labels_of(self, values: list[Value]) -> np.ndarray:
+        return np.array([self._labels[value] for value in values], self._label_type)
+
+    def _painted_values(self, mask: Mask) -> list[Value]:
+        """The values that a blended mask may have been painted with: not the small indices of other files."""
+        visible = [value for value in self._labels if value == 0 or max(rgb_of(value)) >= 8]
+        return visible + ([TRANSPARENT] if TRANSPARENT in self._labels and TRANSPARENT in mask.values else [])
