@@ -1,19 +1,43 @@
-"""Nets and solvers as text."""
+"""The files that define nets and solvers."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
 from google.protobuf import text_format
-from google.protobuf.message import Message
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.unknown_fields import UnknownFieldSet
 
-from recaffe.errors import FormatError
-from recaffe.formats import schema
-from recaffe.formats.files import PathLike, read_text, write_text
+from recaffe.errors import FormatError, located
+from recaffe.formats import schema, text
+from recaffe.formats.files import PathLike, read_bytes, write_text
+from recaffe.formats.kinds import first_bytes, is_text
+from recaffe.formats.upgrades import upgrade_net, upgrade_solver
+
+MAX_TEXT_BYTES = 64 << 20
 
 
-def read_net(path: PathLike) -> schema.NetParameter:
-    return _parse(path, schema.NetParameter())
+def read_net(path: PathLike, known_types: Collection[str] | None = None) -> schema.NetParameter:
+    """A text or binary definition, upgraded. An error for unknown fields also lists the unknown layer types."""
+    net = schema.NetParameter()
+    if is_text(first_bytes(path, "a net's prototxt")):
+        _parse(path, net, known_types)
+    else:
+        _parse_binary(path, net)
+    with located(path):
+        return upgrade_net(net)
 
 
-def read_solver(path: PathLike) -> schema.SolverParameter:
-    return _parse(path, schema.SolverParameter())
+def read_solver(path: PathLike, known_types: Collection[str] | None = None) -> schema.SolverParameter:
+    """Upgraded, with any nets inside it."""
+    if not is_text(first_bytes(path, "a solver's prototxt")):
+        raise FormatError(f"{path} is not text. Give a solver's prototxt, saved as UTF-8.")
+    solver = schema.SolverParameter()
+    _parse(path, solver, known_types)
+    with located(path):
+        return upgrade_solver(solver)
 
 
 def write_prototxt(path: PathLike, message: Message) -> None:
@@ -21,12 +45,82 @@ def write_prototxt(path: PathLike, message: Message) -> None:
 
 
 def locate_layer(path: PathLike, layer: schema.LayerParameter) -> str:
-    """`path:line` of the layer, for an error message."""
-    return str(path)
-
-
-def _parse(path: PathLike, message: Message) -> Message:
+    """`path:line` of the layer, for an error message; only the path if the layer is not written there."""
     try:
-        return text_format.Parse(read_text(path), message)
-    except text_format.ParseError as error:
-        raise FormatError(f"{path}:{error}") from None
+        written = _written_layers(_read_text(path))
+    except (FormatError, OSError):
+        return str(path)
+    namesakes = [(line, other) for line, other in written if text.layer_name(other) == layer.name]
+    if not namesakes:
+        return str(path)
+    rules = ("include", "exclude", "top")
+    line, _ = max(namesakes, key=lambda entry: [list(getattr(entry[1], x)) == list(getattr(layer, x)) for x in rules])
+    return f"{path}:{line}"
+
+
+@lru_cache(maxsize=1)
+def _written_layers(content: str) -> list[tuple[int, Any]]:
+    return (
+        text.parse(content, schema.NetParameter(), "").layers
+        or text.parse(content, schema.SolverParameter(), "").layers
+    )
+
+
+def _read_text(path: PathLike) -> str:
+    """Published files have comments in every encoding, so only the parser can tell whether a stray byte matters."""
+    if Path(path).stat().st_size > MAX_TEXT_BYTES:
+        raise FormatError(
+            f"{path} is over {MAX_TEXT_BYTES >> 20} MB, the limit for a prototxt. Keep weights in a caffemodel."
+        )
+    return Path(path).read_text(encoding="utf-8-sig", errors="surrogateescape")
+
+
+def _parse(path: PathLike, message: Message, known_types: Collection[str] | None) -> None:
+    findings = text.parse(_read_text(path), message, path)
+    if not findings.unknown:
+        return
+    if not message.ListFields():
+        kind = "net" if isinstance(message, schema.NetParameter) else "solver"
+        first = findings.unknown[0]
+        raise FormatError(f"{path}:{first.line}: found the unknown {first.what}, and no {kind}. Check the path.")
+    unknown_types = [
+        text.Unknown(line, f'layer type "{layer.type}"', layer)
+        for line, layer in findings.layers
+        if known_types and isinstance(layer.type, str) and layer.type not in known_types
+    ]
+    raise _refusal(path, sorted(unknown_types + findings.unknown, key=lambda unknown: unknown.line))
+
+
+def _parse_binary(path: PathLike, net: schema.NetParameter) -> None:
+    try:
+        net.ParseFromString(read_bytes(path))
+    except DecodeError:
+        net.Clear()
+    if not (net.layer or net.layers):
+        raise FormatError(f"{path} is neither text nor a whole binary net. Give a net's prototxt, saved as UTF-8.")
+    layers = (*net.layer, *net.layers)
+    if unknown := [text.Unknown(0, what, layer) for layer in layers for what in _unknown_numbers(layer)]:
+        raise _refusal(path, unknown)
+
+
+def _unknown_numbers(message: Any) -> Iterator[str]:
+    for unknown in UnknownFieldSet(message):
+        yield f"field number {unknown.field_number} of {message.DESCRIPTOR.name}"
+    for field, value in message.ListFields():
+        if field.message_type:
+            for inner in value if field.is_repeated else [value]:
+                yield from _unknown_numbers(inner)
+
+
+def _refusal(path: PathLike, unknown: list[text.Unknown]) -> FormatError:
+    """One line for each unknown thing, at its first use, with all the layers that use it."""
+    uses = defaultdict(list)
+    for use in unknown:
+        uses[use.what].append(use)
+    lines = [f"{path} uses what Caffe 1.0 does not have:"]
+    for what, found in uses.items():
+        names = dict.fromkeys(f'"{text.layer_name(use.layer)}"' for use in found if use.layer is not None)
+        place = f"{path}:{found[0].line}" if found[0].line else path
+        lines.append(f"  {place}: {what}" + (f", in layer {', '.join(names)}" if names else ""))
+    lines.append("Check the spelling. If it is for a fork of Caffe, replace them with Caffe's or Python layers.")
+    return FormatError("\n".join(lines))

@@ -1,0 +1,52 @@
+"""Opening HDF5 files with clear errors. h5py is imported only when one is met."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from recaffe.errors import FormatError, OutputError
+from recaffe.formats.files import PathLike, output_file
+from recaffe.formats.kinds import first_bytes
+
+MAX_VALUES = 2**31 - 1
+"""In one dataset, which is Caffe's limit for a blob. A small file can declare any size."""
+
+
+def is_named_hdf5(path: PathLike) -> bool:
+    return os.fspath(path).endswith(".h5")
+
+
+@contextmanager
+def reading(path: PathLike, wanted: str) -> Iterator[Any]:
+    """Yields the h5py file. An entry that is missing, damaged or of another kind means that it is not `wanted`."""
+    import h5py
+
+    first_bytes(path, wanted)
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            yield file
+    except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
+        raise FormatError(f"{path} is damaged, or is not {wanted} ({error}). Check the path and the file.") from None
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[Any]:
+    """Yields the h5py file, which appears whole or not at all."""
+    import h5py
+
+    # Through a Python file, a full disk is an OSError; HDF5's own driver can crash as it closes.
+    with output_file(path) as partial, partial.open("w+b") as stream:
+        try:
+            with h5py.File(stream, "w") as file:
+                yield file
+        except (ValueError, RuntimeError) as error:
+            raise OutputError(f"Cannot write {path} ({error}). Check the layers' names and the free space.") from None
+
+
+def read_floats(dataset: Any) -> np.ndarray:
+    if dataset.size > MAX_VALUES:
+        raise ValueError(f"{dataset.name} has over {MAX_VALUES:,} values")
+    return np.asarray(dataset[()], np.float32)
