@@ -1,4 +1,4 @@
 # FCN-8s whose skips are scaled down, so that it learns in one go from VGG-16.
 defaults: [fcn8s, _self_]
 name: fcn8s-atonce
-skip_scales: [0.01, 0.0001]
+at_once: true

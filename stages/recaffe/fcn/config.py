@@ -19,8 +19,8 @@ class ModelConfig:
     that, Caffe's ImageNet mean for `fcn`, and the dataset's for the others."""
     stride: int = 32
     """`fcn`: of the finest scores; 32, 16 or 8."""
-    skip_scales: list[float] = field(default_factory=list)
-    """`fcn`: frozen factors on pool4 and pool3, for learning the skips at once with the rest."""
+    at_once: bool = False
+    """`fcn`: frozen factors scale pool4 and pool3, so that the skips can learn at once with the rest."""
     width: int = 64
     """`tiny` and the ResNets: channels of the decoder."""
     prototxt: str | None = None
@@ -33,6 +33,10 @@ class ModelConfig:
             )
         if self.architecture == "custom" and not self.prototxt:
             raise ConfigError("model.prototxt is not set. The custom model needs the path of your net.")
+        if self.mean is not None and len(self.mean) != 3:
+            raise ConfigError(f"model.mean has {len(self.mean)} values. Give three: blue, green and red.")
+        if self.width < 2:
+            raise ConfigError(f"model.width is {self.width}. Make it 2 or more.")
         if self.stride not in (32, 16, 8):
             raise ConfigError(f"model.stride is {self.stride}. Make it 32, 16 or 8.")
 
@@ -63,11 +67,12 @@ class PredictionConfig:
     """Average with the prediction for the mirror image."""
     scales: list[float] = field(default_factory=lambda: [1.0])
     """Average over the image at these scales."""
-    window: int = 1536
-    """An image with more pixels than a square of this side goes through in overlapping windows."""
+    window: int | None = None
+    """An image with more pixels than a square of this side goes through in overlapping windows. By default, the
+    largest side at which no blob of the net passes 200 MB."""
 
     def __post_init__(self) -> None:
         if not self.scales or not all(0 < scale <= 8 for scale in self.scales):
             raise ConfigError(f"The scales are {list(self.scales)}. Give one or more, each above 0 and at most 8.")
-        if self.window < 128:
+        if self.window is not None and self.window < 128:
             raise ConfigError(f"The window is {self.window} pixels. Make it 128 or more.")

@@ -8,6 +8,7 @@ from recaffe.layers import (  # noqa: F401
     dense,
     normalisation,
     pooling,
+    segmentation,
     shaping,
     sources,
 )

@@ -41,7 +41,7 @@ def load_weights(net: Network, path: PathLike, weights: Weights | None = None) -
         )
     for layer in matched:
         arrays = weights[layer.name]
-        if len(arrays) != len(layer.blobs) or not all(map(_fits, arrays, layer.blobs)):
+        if len(arrays) != len(layer.blobs) or not all(map(fits, arrays, layer.blobs)):
             needed, found = (" and ".join(shape_text(x.shape) for x in group) for group in (layer.blobs, arrays))
             raise NetError(
                 f"{layer.place} needs {'weights ' + needed if needed else 'no weights'}, but {path} has {found}. "
@@ -60,7 +60,7 @@ def load_weights(net: Network, path: PathLike, weights: Weights | None = None) -
     )
 
 
-def _fits(array: np.ndarray, blob: Tensor) -> bool:
+def fits(array: np.ndarray, blob: Tensor) -> bool:
     """Old files have four axes always, with ones on the left."""
     return array.shape in (blob.shape, (1,) * (4 - blob.ndim) + blob.shape)
 

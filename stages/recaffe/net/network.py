@@ -23,6 +23,7 @@ class Network(nn.Module):
     """`net({"data": x})` makes one pass and returns the outputs by name.
 
     `state` is a phase or a whole NetState. With `fast` off, the plain graph runs: one node per layer.
+    `sharing` has the effect of `share_with`, without first filling the blobs that it replaces.
     """
 
     def __init__(
@@ -31,6 +32,7 @@ class Network(nn.Module):
         state: int | schema.NetState = schema.TEST,
         context: Context | None = None,
         fast: bool = True,
+        sharing: "Network | None" = None,
     ) -> None:
         super().__init__()
         self.context = context or Context()
@@ -40,7 +42,9 @@ class Network(nn.Module):
         check_types(selected, source)
         self.definition = with_splits(selected, source)
 
-        wiring = Wiring(self.definition, self.context)
+        wiring = Wiring(
+            self.definition, self.context, unfilled={layer.name for layer in sharing.layers} if sharing else ()
+        )
         self.layers: list[Layer] = wiring.layers
         self.registered_layers = nn.ModuleList(self.layers)
         self.values = wiring.latest
@@ -56,6 +60,8 @@ class Network(nn.Module):
         self._plans: dict[frozenset[Value], Graph] = {}
         self.stored_blobs = self._distinct_blobs()
         """In the order of a solverstate's history, with frozen ones, and with shared ones once."""
+        if sharing:
+            self.share_with(sharing)
 
     def value(self, name: str) -> Value:
         if name not in self.values:

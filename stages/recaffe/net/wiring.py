@@ -1,6 +1,7 @@
 """Turns a definition into nodes: creates the layers, finds their shapes, and fills or shares their blobs."""
 
 import math
+from collections.abc import Container
 
 import torch
 from torch import Tensor
@@ -19,7 +20,9 @@ MAX_BLOB_SIZE = 2**31 - 1
 
 
 class Wiring:
-    def __init__(self, definition: schema.NetParameter, context: Context) -> None:
+    def __init__(self, definition: schema.NetParameter, context: Context, unfilled: Container[str] = ()) -> None:
+        """`unfilled` names the layers whose blobs are about to be replaced."""
+        self._unfilled = unfilled
         self.context = context
         self.layers: list[Layer] = []
         self.nodes: list[Node] = []
@@ -78,7 +81,7 @@ class Wiring:
 
     def _starting_values(self, layer: Layer, index: int, wanted: BlobSpec) -> Tensor:
         shape = _within_limit(wanted.shape)
-        if self.context.device.type == "meta":
+        if self.context.device.type == "meta" or layer.name in self._unfilled:
             return torch.empty(shape, device="meta")
         if index < len(layer.spec.blobs):
             given = to_array(layer.spec.blobs[index])

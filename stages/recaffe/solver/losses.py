@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
@@ -22,6 +23,9 @@ class LossWindow:
         if loss.is_cpu or len(self._unread) >= GPU_LAG:
             self.values()
 
+    def refill(self, losses: Iterable[float]) -> None:
+        self._read.extend(losses)
+
     def values(self) -> deque[float]:
         """The window, oldest first. Raises if a loss was not finite."""
         unread, self._unread = self._unread, []
@@ -29,7 +33,7 @@ class LossWindow:
         for (iteration, _), loss in zip(unread, losses, strict=True):
             if not math.isfinite(loss):
                 raise TrainingError(
-                    f"The loss is {loss} at iteration {iteration}, so training has stopped and saved nothing from there. "
+                    f"The loss is {loss} at iteration {iteration}, so training has stopped without a model. "
                     "Lower base_lr or set clip_gradients, and check the data and labels."
                 )
             self._read.append(loss)

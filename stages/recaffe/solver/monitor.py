@@ -26,6 +26,9 @@ class Monitor:
     def saving(self, kind: str, path: Path) -> None:
         """A snapshot's `weights` or `state` is about to be written."""
 
+    def saved(self) -> None:
+        """Both files of a snapshot are whole."""
+
     def displayed_last(self, iteration: int, smoothed_loss: float) -> None:
         """`solve` has made its closing forward pass."""
 

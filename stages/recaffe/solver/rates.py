@@ -36,5 +36,10 @@ class Schedule:
             self.current_step = iteration // param.stepsize
         elif param.lr_policy == "multistep" and self.current_step < len(param.stepvalue):
             self.current_step += iteration >= param.stepvalue[self.current_step]
+        return self.rate(iteration)
+
+    def rate(self, iteration: int) -> float:
+        """The rate for the iteration that `advance` was last called for."""
+        param = self.param
         warmth = min((iteration + 1) / param.warmup_iter, 1) if param.warmup_iter > 0 else 1
         return param.base_lr * warmth * POLICIES[param.lr_policy](param, iteration, self.current_step)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recaffe.errors import ConfigError, TrainingError, located
+from recaffe.errors import ConfigError, located
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
 from recaffe.formats.solver_state import SolverState, read_solver_state, write_solver_state
@@ -18,6 +18,7 @@ from recaffe.net.graph import Value
 from recaffe.net.loading import load_weights
 from recaffe.net.network import Network
 from recaffe.solver import nets, parallel
+from recaffe.solver.checks import check_finite, check_upsampling
 from recaffe.solver.losses import GPU_LAG, LossWindow
 from recaffe.solver.monitor import Monitor
 from recaffe.solver.rates import Schedule
@@ -54,15 +55,13 @@ class Solver:
         seed = param.random_seed if param.random_seed >= 0 else parallel.from_first(secrets.randbits(63))
         context = Context(seed, self.device)
         self.net = self._build(nets.train_net(param), replace(context, rank=parallel.rank(), ranks=parallel.ranks()))
-        self.test_nets = [self._build(choice, context) for choice in nets.test_nets(param)]
-        for net in self.test_nets:
-            net.share_with(self.net)
+        self.test_nets = [self._build(choice, context, self.net) for choice in nets.test_nets(param)]
         self.updater = Updater(param, self.net.stored_blobs)
         self._checked = False
         self._last_snapshot: int | None = None
 
-    def _build(self, choice: nets.NetChoice, context: Context) -> Network:
-        return self.net_type(choice.definition, choice.state, replace(context, source=choice.source))
+    def _build(self, choice: nets.NetChoice, context: Context, sharing: Network | None = None) -> Network:
+        return self.net_type(choice.definition, choice.state, replace(context, source=choice.source), sharing=sharing)
 
     @property
     def smoothed_loss(self) -> float:
@@ -76,8 +75,8 @@ class Solver:
             check_writable(snapshot_paths(param, param.max_iter)[0])
         self.monitor.started()
         finished = self.step(param.max_iter - self.iter)
-        if (param.snapshot_after_train or not finished) and self._last_snapshot != self.iter:
-            self.snapshot()
+        if param.snapshot_after_train or not finished:
+            self.snapshot_once()
         if finished and self._due(param.display):
             with torch.no_grad():
                 self.losses.add(self.iter, self.net.loss(self._forward()))
@@ -110,13 +109,7 @@ class Solver:
 
     def check(self) -> None:
         """Refuses what would waste the run. It waits for the first update, as scripts do their surgery before that."""
-        for layer in self.net.layers:
-            weight = layer.blobs[0] if layer.spec.type == "Deconvolution" else None
-            if weight is not None and not weight.requires_grad and not self.net.weights()[layer.name][0].any():
-                raise TrainingError(
-                    f"{layer.place} is frozen and all zeros, so nothing before it can learn. Fill it: with "
-                    "`recaffe train -interp`, with surgery.interp(net), or with a bilinear weight_filler."
-                )
+        check_upsampling(self.net)
         if self.param.snapshot:
             check_writable(snapshot_paths(self.param, self.iter)[0])
         self._checked = True
@@ -199,20 +192,21 @@ class Solver:
             write_solver_state(
                 state_path, SolverState(self.iter, str(weights_path), self.schedule.current_step, history, seed)
             )
+            self.monitor.saved()
         self._last_snapshot = self.iter
         return state_path
+
+    def snapshot_once(self) -> None:
+        """Takes a snapshot unless this iteration has one."""
+        if self._last_snapshot != self.iter:
+            self.snapshot()
 
     def save_weights(self, path: Path) -> None:
         self.net.save(path)
 
     def check_finite(self) -> None:
-        """A last update can ruin the weights although every loss so far was finite."""
         self.losses.values()
-        for layer in self.net.layers:
-            if not all(blob.detach().sum().isfinite() for blob in layer.blobs):
-                raise TrainingError(
-                    f"{layer.place} has weights that are not finite at iteration {self.iter}. Lower base_lr."
-                )
+        check_finite(self.net, self.iter)
 
     def restore(self, state_path: PathLike) -> None:
         """Goes on from a snapshot, with the batches and draws that an unbroken run would have had."""
@@ -221,6 +215,7 @@ class Solver:
             self.updater.check_history(state.history)
         load_weights(self.net, weights_of(state_path, state.learned_net))
         self.updater.load_history(state.history)
+        self.losses = LossWindow(self.param.average_loss)
         self._move_to(state.iter, state.current_step, state.random_seed)
 
     def copy_first_rank(self) -> None:
@@ -231,7 +226,6 @@ class Solver:
 
     def _move_to(self, iteration: int, current_step: int, seed: int | None) -> None:
         self.iter, self.schedule.current_step = iteration, current_step
-        self.losses = LossWindow(self.param.average_loss)
         self.net.context.step = iteration * self.param.iter_size
         if seed is not None and self.param.random_seed < 0:
             for net in self.net, *self.test_nets:

@@ -1,0 +1,96 @@
+"""The surgery stage: a net for the dataset's classes, with its starting weights."""
+
+from pathlib import Path
+
+import torch
+
+from recaffe.data.dataset import Dataset
+from recaffe.errors import located
+from recaffe.fcn import architectures, custom
+from recaffe.fcn.architectures import HUB_SKIP_SCALES, INPUT_SCALE, PAPER_SKIP_SCALES
+from recaffe.fcn.config import ModelConfig
+from recaffe.fcn.model_folder import WEIGHTS, ModelCard, write_description
+from recaffe.fcn.pretrained import Pretrained, pretrained
+from recaffe.fcn.surgery import can_interpolate, interpolate, transplant
+from recaffe.formats import schema
+from recaffe.formats.files import read_json, write_json
+from recaffe.formats.weights import check_saveable
+from recaffe.layers.layer import Context
+from recaffe.net.network import Network
+from recaffe.solver.checks import check_upsampling
+
+
+def prepare_model(model: ModelConfig, dataset: Path, mean: Path, out: Path, seed: int) -> None:
+    """Fills `out` as a model folder, with a report of what became of each layer."""
+    data, source = Dataset(dataset), pretrained(model)
+    definition, own_mean = _definition(model, len(data.classes), scale_input=INPUT_SCALE in source.weights)
+    _drop_other_classes(source, definition, data.classes)
+    _settle_fillers(definition, source)
+
+    net = Network(definition, schema.TEST, Context(seed, source=model.prototxt))
+    check_saveable(net.definition, net.weights())
+    with located(model.weights):
+        outcomes = transplant(net, source.weights) if model.weights else {}
+    empty = [layer.name for layer in net.layers if can_interpolate(layer) and not layer.blobs[0].any()]
+    outcomes |= dict.fromkeys(interpolate(net, empty), "interpolated")
+    check_upsampling(net)
+
+    input_mean = model.mean or source.mean or own_mean or read_json(mean / "mean.json")["channel_means"]
+    palette = [list(colour) for colour in data.palette]
+    card = ModelCard(list(input_mean), data.classes, palette, custom.size_multiple(definition, model.prototxt))
+    write_description(out, definition, card)
+    net.save(out / WEIGHTS)
+    _report(net, outcomes, source, out)
+
+
+def _definition(model: ModelConfig, classes: int, scale_input: bool) -> tuple[schema.NetParameter, list[float] | None]:
+    """The net, and the mean that it names, if any."""
+    if model.architecture == "custom":
+        return custom.custom(str(model.prototxt), classes)
+    if model.architecture == "fcn":
+        skip_scales = (HUB_SKIP_SCALES if scale_input else PAPER_SKIP_SCALES) if model.at_once else ()
+        net = architectures.fcn(classes, model.stride, skip_scales, scale_input)
+    elif model.architecture == "tiny":
+        net = architectures.tiny(classes, model.width)
+    else:
+        net = architectures.resnet(classes, int(model.architecture.removeprefix("resnet")), model.width, scale_input)
+    net.name = model.name
+    return net, None
+
+
+def _drop_other_classes(source: Pretrained, definition: schema.NetParameter, classes: list[str]) -> None:
+    """Heads that were trained for other classes start afresh."""
+    net = Network(definition, context=Context(device=torch.device("meta")), fast=False)
+    sizes = {layer.name: [blob.numel() for blob in layer.blobs] for layer in net.layers}
+    heads = [layer.name for layer in custom.heads(definition) if layer.name in source.weights]
+    misfit = any([array.size for array in source.weights[name]] != sizes[name] for name in heads)
+    if misfit or source.classes not in (None, classes):
+        for name in heads:
+            del source.weights[name]
+
+
+def _settle_fillers(definition: schema.NetParameter, source: Pretrained) -> None:
+    """Spares copied layers their random numbers, and gives fresh ones what deploy nets leave out, so they can learn."""
+    heads = {layer.name for layer in custom.heads(definition)}
+    for layer in definition.layer:
+        options, frozen = layer.convolution_param, layer.param and not layer.param[0].lr_mult
+        if layer.name in source.weights:
+            if options.HasField("weight_filler"):
+                options.ClearField("weight_filler")
+        elif layer.type == "BatchNorm" and layer.batch_norm_param.use_global_stats:
+            layer.batch_norm_param.ClearField("use_global_stats")
+        elif options.num_output and not options.HasField("weight_filler") and layer.name not in heads and not frozen:
+            options.weight_filler.type = "msra"
+
+
+def _report(net: Network, outcomes: dict[str, str], source: Pretrained, out: Path) -> None:
+    layers = {
+        layer.name: {"outcome": outcomes.get(layer.name, "fresh"), "shapes": [list(blob.shape) for blob in layer.blobs]}
+        for layer in net.layers
+        if layer.blobs
+    }
+    write_json(out / "report.json", {"layers": layers, "unused": sorted(source.weights.keys() - layers.keys())})
+    for outcome in "copied", "reshaped", "interpolated", "fresh":
+        if names := [name for name, layer in layers.items() if layer["outcome"] == outcome]:
+            listed = ", ".join(names if len(names) <= 6 else [*names[:3], "…", *names[-2:]])
+            print(f"{len(names):4} {outcome}: {listed}")

@@ -1,0 +1,161 @@
+"""The train stage: steps the solver, scores `val` on the way, and keeps the best model."""
+
+import json
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tqdm import tqdm
+
+from recaffe.data.dataset import Dataset
+from recaffe.fcn import pictures
+from recaffe.fcn.checkpoints import Checkpoints
+from recaffe.fcn.evaluation import evaluate
+from recaffe.fcn.model_folder import DEPLOY, WEIGHTS, ModelCard, write_description
+from recaffe.fcn.prediction import Segmenter
+from recaffe.fcn.recipe import Recipe
+from recaffe.fcn.tracker import Tracker
+from recaffe.formats import schema
+from recaffe.formats.files import write_text
+from recaffe.formats.prototxt import read_net, write_prototxt
+from recaffe.layers.layer import Context
+from recaffe.net.hardware import choose_device, choose_precision
+from recaffe.net.loading import load_weights
+from recaffe.net.network import Network
+from recaffe.solver import parallel
+from recaffe.solver.solver import Solver
+
+
+def train(recipe: Recipe, dataset: Path, start: Path, work: Path, out: Path | None, tracker: Tracker) -> None:
+    """Trains the model folder `start`, or goes on from a snapshot in `work`, and fills `out` as a model folder.
+
+    Every rank calls this, and only rank 0 touches `work` and `out`. After SIGINT or SIGTERM it takes a snapshot and
+    raises KeyboardInterrupt.
+    """
+    run = Training(recipe, Dataset(dataset), start, work, tracker)
+    run.to_the_end()
+    if out:
+        run.write(out)
+
+
+class Training:
+    def __init__(self, recipe: Recipe, dataset: Dataset, start: Path, work: Path, tracker: Tracker) -> None:
+        self.config, self.val, self.tracker = recipe.solver, dataset.splits["val"], tracker
+        self.deploy, self.card = read_net(start / DEPLOY), ModelCard.read(start)
+        self.is_first = parallel.rank() == 0
+
+        device = choose_device(recipe.device)
+        param = recipe.solver_parameter(recipe.train_net(self.deploy, self.card, dataset), work)
+        self.solver = Solver(param, device, choose_precision(recipe.precision, device))
+        self.checkpoints = Checkpoints(self.solver, work, recipe.solver.keep_snapshots)
+        if self.is_first:
+            self.solver.monitor = self.checkpoints
+            if self.checkpoints.resume():
+                print(f"Resuming from iteration {self.solver.iter}", flush=True)
+            else:
+                load_weights(self.solver.net, start / WEIGHTS)
+        self.solver.copy_first_rank()
+        self.record = self.checkpoints.record = parallel.from_first(self.checkpoints.record)
+
+        self.model = Segmenter(
+            Network(self.deploy, schema.TEST, Context(device=device), sharing=self.solver.net), self.card
+        )
+        self._since = self.solver.iter, time.perf_counter()
+
+    def to_the_end(self) -> None:
+        solver = self.solver
+        # In a log file, a line every half minute is enough.
+        pace = {} if sys.stderr.isatty() else {"mininterval": 30, "maxinterval": 30, "miniters": 1}
+        bar = tqdm(
+            desc="Training",
+            total=self.config.max_iter,
+            initial=solver.iter,
+            disable=not self.is_first,
+            smoothing=0,
+            **pace,
+        )
+        with bar, _stopping_on_signals(solver):
+            self._take_stock(bar)  # A snapshot is written before its iteration is logged and scored.
+            while solver.iter < self.config.max_iter:
+                stopped = not solver.step(1)
+                bar.update()
+                if stopped:
+                    solver.snapshot_once()
+                    raise KeyboardInterrupt
+                self._take_stock(bar)
+            solver.snapshot_once()
+
+    def _take_stock(self, bar: tqdm) -> None:
+        if self._due(self.config.display, self.record.curves):
+            bar.set_postfix_str(self._log_curves(), refresh=False)
+        if self._due(self.config.test_interval, self.record.val):
+            began = time.perf_counter()
+            self._score_val(bar)
+            self._since = self._since[0], self._since[1] + time.perf_counter() - began
+
+    def _due(self, interval: int, rows: list[dict[str, float]]) -> bool:
+        iteration = self.solver.iter
+        done = rows[-1]["iteration"] if rows else 0
+        return iteration > done and (iteration == self.config.max_iter or (interval > 0 and iteration % interval == 0))
+
+    def _log_curves(self) -> str:
+        """Returns the same for the progress bar."""
+        solver, (iteration, began) = self.solver, self._since
+        row = {"smoothed_loss": solver.smoothed_loss, "lr": solver.schedule.rate(solver.iter - 1)}
+        self.record.curves.append({"iteration": solver.iter, **row})
+        self._since = solver.iter, time.perf_counter()
+        images = (solver.iter - iteration) * self.config.iter_size * self.config.batch_size * parallel.ranks()
+        speed = images / (self._since[1] - began)
+        logged = {**row, "loss": solver.losses.values()[-1], **({"images_per_s": speed} if images else {})}
+        self.tracker.log_metrics({f"train/{key}": value for key, value in logged.items()}, solver.iter)
+        return f"loss {row['smoothed_loss']:.4g}, {speed:.1f} images/s"
+
+    def _score_val(self, bar: tqdm) -> None:
+        iteration = self.solver.iter
+        self.solver.check_finite()
+        parallel.copy_from_first(
+            [blob for blob in self.solver.net.stored_blobs if not blob.lr_mult]
+        )  # BatchNorm's sums.
+        shown = pictures.spread(range(0, len(self.val), parallel.ranks()), 3)
+        result = evaluate(self.model, self.val, keep=shown)
+        self.record.val.append({"iteration": iteration, **result.summary()})
+        if self.is_first:
+            if self.record.best_iteration() == iteration:
+                self.model.net.save(self.checkpoints.best_path())
+                self.checkpoints.saved()
+            bar.write(f"Iteration {iteration}: val mean IU {result.scores.mean_iu:.4f}, loss {result.loss:.4f}")
+            self.tracker.log_metrics({f"val/{key}": value for key, value in result.summary().items()}, iteration)
+            sheet = pictures.prediction_sheet(self.val, result.predictions, result.image_ius, self.card)
+            self.tracker.log_image("val/prediction", sheet, iteration)
+
+    def write(self, out: Path) -> None:
+        write_description(out, self.deploy, self.card)
+        self.checkpoints.hand_over(out / WEIGHTS, out / "snapshots")
+        param = schema.SolverParameter.FromString(self.solver.param.SerializeToString())
+        write_prototxt(out / "train.prototxt", param.train_net_param)
+        param.ClearField("train_net_param")
+        param.train_net, param.snapshot_prefix = "train.prototxt", "snapshots/model"
+        write_prototxt(out / "solver.prototxt", param)
+        for name, rows in ("curves", self.record.curves), ("val", self.record.val):
+            write_text(out / f"{name}.json", json.dumps(rows, indent=1) + "\n")
+        print(f"The best model by val mean IU is that of iteration {self.record.best_iteration()}")
+
+
+@contextmanager
+def _stopping_on_signals(solver: Solver) -> Iterator[None]:
+    """The iteration under way ends first. A further signal does not cut the snapshot short: a terminal and DVC both send one."""
+
+    def request_stop(number: int, frame: object) -> None:
+        solver.stop_requested = True
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, request_stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

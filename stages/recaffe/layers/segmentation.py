@@ -1,0 +1,107 @@
+"""Our own layers, for training a segmentation net. They never stand in a deploy net."""
+
+from dataclasses import fields
+
+import numpy as np
+import torch
+from torch import Tensor, distributed
+
+from recaffe.data.augmentation import AugmentConfig
+from recaffe.data.dataset import Dataset
+from recaffe.data.loading import Prefetcher
+from recaffe.data.sampling import Sampler
+from recaffe.errors import NetError, suggestion
+from recaffe.formats import schema
+from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops, shape_text
+from recaffe.layers.registry import register
+from recaffe.layers.transfer import to_device
+
+
+@register("SegmentationData", bottoms=0, tops=2)
+class SegmentationData(Layer):
+    """Augmented images (N×3×H×W, less the mean) and their labels (N×1×H×W). The ranks share out each global batch."""
+
+    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+        param, context, dataset = self.param, self.context, Dataset(self.param.source)
+        if param.split not in dataset.splits:
+            raise NetError(f'reads the split "{param.split}". {suggestion(param.split, dataset.splits)}')
+        mean = list(param.mean_value) or [0.0] * 3
+        augment = AugmentConfig(**{field.name: getattr(param, field.name) for field in fields(AugmentConfig)})
+        sampler = Sampler(
+            dataset.splits[param.split], augment, (mean, dataset.ignore_label), param.cache_megabytes << 20
+        )
+
+        def make_batch(step: int) -> tuple[np.ndarray, np.ndarray]:
+            first = (step * context.ranks + context.rank) * param.batch_size
+            return sampler.batch(context.seed, range(first, first + param.batch_size), param.size_multiple)
+
+        self.batches = Prefetcher(make_batch, param.workers)
+        self.mean = torch.tensor(mean, device=context.device)
+        self.first_size = make_batch(0)[1].shape[1:]
+        return []
+
+    def shapes(self, *bottoms: Shape) -> list[Shape]:
+        return [(self.param.batch_size, channels, *self.first_size) for channels in (3, 1)]
+
+    def forward(self) -> Tops:
+        images, labels = (to_device(array, self.context.device) for array in self.batches[self.context.step])
+        return (images - self.mean).permute(0, 3, 1, 2), labels.float().unsqueeze(1)
+
+
+@register("SegmentationLoss", bottoms=2, tops=1)
+class SegmentationLoss(Layer):
+    """Σ −w·(1 − p)^γ·ln p over the labelled pixels, plus `dice_weight` × (1 − the mean Dice score of the classes present).
+
+    p is the softmax of the true class, and w its weight. The sum is divided by Σw, or without `normalize` by the number
+    of images. All sums run over all ranks, so several processes compute what one would with their batches joined.
+    """
+
+    is_loss = True
+
+    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+        classes = bottoms[0][1]
+        weights = list(self.param.class_weight) or [1.0] * classes
+        if len(weights) != classes:
+            raise NetError(f"has {len(weights)} class weights for {classes} classes. Give one for each.")
+        self.class_weights = torch.tensor(weights, device=self.context.device)
+        options = self.spec.loss_param
+        self.per_pixel = options.normalization == schema.LossParameter.VALID
+        self.ignore_label = options.ignore_label if options.HasField("ignore_label") else -1
+        return []
+
+    def shapes(self, *bottoms: Shape) -> list[Shape]:
+        scores, labels = bottoms
+        if labels != (scores[0], 1, *scores[2:]):
+            raise NetError(
+                f"has scores of {shape_text(scores)} for labels of {shape_text(labels)}. Make their sizes equal."
+            )
+        return [()]
+
+    def forward(self, scores: Tensor, labels: Tensor) -> Tensor:
+        labelled = (labels != self.ignore_label).float()
+        truth = (labels * labelled).long()
+        log_odds = scores.float().log_softmax(1)
+        log_p = log_odds.gather(1, truth)
+        weights = self.class_weights[truth] * labelled
+        focus = (1 - log_p.exp()).clamp(min=1e-12) ** self.param.focal_gamma if self.param.focal_gamma else 1
+        entropy, total_weight = self._over_ranks(-(weights * focus * log_p).sum(), weights.sum())
+        loss = entropy / (total_weight.clamp(min=1e-12) if self.per_pixel else len(scores) * self.context.ranks)
+        if not self.param.dice_weight:
+            return loss
+
+        def per_class(x: Tensor) -> Tensor:
+            return torch.zeros_like(self.class_weights).index_add(0, truth.flatten(), x.flatten())
+
+        predicted = (log_odds.exp() * labelled).sum((0, 2, 3))
+        overlap, predicted, true = self._over_ranks(per_class(log_p.exp() * labelled), predicted, per_class(labelled))
+        shortfall = (1 - (2 * overlap + 1) / (predicted + true + 1)) * (true > 0)
+        return loss + self.param.dice_weight * shortfall.sum() / (true > 0).sum().clamp(min=1)
+
+    def _over_ranks(self, *sums: Tensor) -> tuple[Tensor, ...]:
+        """The solver averages the ranks' gradients, so each rank's own share counts `ranks` times in its gradient."""
+        if self.context.ranks == 1:
+            return sums
+        own = torch.stack(sums)
+        total = own.detach().clone()
+        distributed.all_reduce(total)
+        return (total + self.context.ranks * (own - own.detach())).unbind()
