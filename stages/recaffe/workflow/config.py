@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -23,6 +23,8 @@ from recaffe.formats.files import read_text
 from recaffe.solver.config import SolverConfig
 
 GROUPS = ("dataset", "model", "solver")
+SECTIONS = (*GROUPS, "augment", "loss", "prediction")
+COMMAND_LINE_KEYS = ("chain", "tracked")
 PRECISIONS = ("auto", "float32", "bfloat16")
 
 
@@ -108,10 +110,9 @@ def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def check_key(key: str) -> None:
     known = flattened(asdict(Config()))
-    sections = {name.partition(".")[0] for name in known}
-    if key not in sections and ".".join(key.split(".")[:2]) not in known:
+    if key not in SECTIONS and ".".join(key.split(".")[:2]) not in known:
         same_ending = [name for name in known if name.endswith("." + key.rpartition(".")[2])]
-        hint = f'Did you mean "{same_ending[0]}"?' if same_ending else suggestion(key.lower(), [*known, *sections])
+        hint = f'Did you mean "{same_ending[0]}"?' if same_ending else suggestion(key.lower(), [*known, *SECTIONS])
         raise ConfigError(f'There is no key "{key}". {hint}')
 
 
@@ -136,14 +137,15 @@ def explained() -> Iterator[None]:
     except (yaml.YAMLError, UnicodeDecodeError) as error:
         raise ConfigError(f"This is not valid YAML in UTF-8: {' '.join(str(error).split())}") from None
     except (HydraException, OmegaConfBaseException) as error:
-        cause = error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else error
+        cause = error.__context__ if isinstance(error, HydraException) else None
+        cause = cause if isinstance(cause, OmegaConfBaseException) else error
         key = getattr(cause, "full_key", None)
-        if key and isinstance(cause, ConfigKeyError | ConfigAttributeError):
-            source = re.match(r"In '(.+?)':", str(error))
-            with located(f"conf/{source[1]}.yaml" if source else "The config"):
+        preset = re.match(r"In '(.+?)':", str(error))
+        with located(f"conf/{preset[1]}.yaml") if preset else nullcontext():
+            if key and isinstance(cause, ConfigKeyError | ConfigAttributeError):
                 check_key(str(key))
-        reason = re.split(r"\n +full_key:|\n+Config search path:", str(cause))[0].rstrip(".")
-        raise ConfigError(f"{key}: {reason}. Correct that value." if key else reason) from None
+            reason = re.split(r"\n +full_key:|\n+Config search path:", str(cause))[0].rstrip(".")
+            raise ConfigError(f"{key}: {reason}. Correct that value." if key else reason) from None
 
 
 def _read_params(root: Path) -> tuple[dict[str, str], DictConfig]:
@@ -157,12 +159,22 @@ def _read_params(root: Path) -> tuple[dict[str, str], DictConfig]:
             hint = suggestion(str(group).lower(), [*GROUPS, "overrides"])
             raise ConfigError(f'There is no choice "{group}". {hint} Single values go, indented, under overrides.')
         check_preset(root, group, name)
+    return choices, _checked_values(overrides)
 
+
+def _checked_values(overrides: object) -> DictConfig:
     if not isinstance(overrides, Mapping):
         raise ConfigError(f"overrides is {overrides!r}. Give nested values, such as {{solver: {{base_lr: 0.001}}}}.")
     values = OmegaConf.create()
     for key, value in flattened(overrides).items():
         check_key(str(key))
-        OmegaConf.update(values, key, value)
+        if key in COMMAND_LINE_KEYS:
+            raise ConfigError(f"{key} belongs on the command line. Remove it from overrides.")
+        if key not in SECTIONS:
+            OmegaConf.update(values, key, value)
+        elif value is not None:  # A section whose lines are all commented out is None.
+            raise ConfigError(
+                f"overrides.{key} is {value!r}. Put that section's keys under it, and a preset at the top."
+            )
     OmegaConf.merge(OmegaConf.structured(Config), values)  # Refuses a wrong type here, where the file can be named.
-    return choices, values
+    return values

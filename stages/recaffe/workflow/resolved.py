@@ -6,7 +6,7 @@ import yaml
 
 from recaffe.errors import ConfigError
 from recaffe.formats.files import read_text, write_text
-from recaffe.workflow.config import explained
+from recaffe.workflow.config import COMMAND_LINE_KEYS, explained
 from recaffe.workflow.job import Job
 from recaffe.workflow.pipeline import STAGES, weight_files
 
@@ -35,7 +35,7 @@ def check_resolved(job: Job, stage: str) -> None:
 
 
 def _as_yaml(job: Job) -> str:
-    values = {key: value for key, value in job.values.items() if key not in ("tracked", "chain")}
+    values = {key: value for key, value in job.values.items() if key not in COMMAND_LINE_KEYS}
     digests = {stage: job.digests_of(stage) for stage in STAGES}
     return yaml.safe_dump({**values, "digests": digests}, sort_keys=False, allow_unicode=True)
 
