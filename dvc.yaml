@@ -54,4 +54,14 @@ plots:
       x: iteration
       y: {artifacts/train/val.json: mean_iu}
       title: Mean IU on val
+  - artifacts/score/plots/per_class.json:
+      template: per_class
+      x: iu
+      y: class
+      title: IU per class
+  - artifacts/score/plots/confusion.json:
+      template: confusion_shares
+      x: prediction
+      y: truth
+      title: What each class is taken for
   - artifacts/score/pictures

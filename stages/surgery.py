@@ -7,7 +7,7 @@ from recaffe.workflow.job import Job
 
 
 def build(job: Job, out: Path) -> None:
-    from recaffe.fcn.surgery import prepare_model  # Loads torch, so not before the config has been checked.
+    from recaffe.fcn.preparation import prepare_model  # Loads torch, so not before the config has been checked.
 
     prepare_model(job.config.model, job.input("convert"), job.input("mean"), out, job.config.seed)
 

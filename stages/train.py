@@ -14,8 +14,8 @@ from recaffe.workflow.runs import training_run
 def build(job: Job, out: Path | None) -> None:
     """Under torchrun every rank comes here, and only rank 0 has an `out`."""
     # These load torch, so not before the config has been checked.
-    from recaffe.fcn.training import Recipe, train
-
+    from recaffe.fcn.recipe import Recipe
+    from recaffe.fcn.training import train
     from recaffe.solver.parallel import joined, launch
 
     config = job.config

@@ -16,7 +16,7 @@ from recaffe.workflow import config, ranks
 from recaffe.workflow.exits import reported
 from recaffe.workflow.job import Job, project_of
 from recaffe.workflow.resolved import check_resolved, write_resolved
-from recaffe.workflow.sweeps import Sweep, listed_values, new_folder, open_sweep, val_mean_iu
+from recaffe.workflow.sweeps import listed_values, new_folder, open_sweep, run_and_score
 
 SWEEP_FLAGS = {"-m", "--multirun", "hydra.mode=MULTIRUN"}
 
@@ -46,7 +46,12 @@ def run_stage(script: str) -> None:
 
         @hydra.main(str(root / "conf"), "main", version_base="1.3")
         def main(composed: DictConfig) -> float | None:
-            return _run_job(root, stage, sweep, composed)
+            job = Job(root, config.plain(composed), Path(HydraConfig.get().runtime.output_dir))
+            if sweep:
+                return sweep.run(job)
+            with reported():  # Before Hydra adds a line of its own.
+                _run_alone(job, stage)
+            return None
 
         main()
 
@@ -66,26 +71,19 @@ def _checked_overrides(root: Path) -> list[Override]:
     return overrides
 
 
-def _run_job(root: Path, stage: str, sweep: Sweep | None, composed: DictConfig) -> float | None:
-    """Returns the mean IU on val, which Hydra's sweepers can optimise."""
-    job = Job(root, config.plain(composed), Path(HydraConfig.get().runtime.output_dir))
-    if sweep:
-        return sweep.run(job)
+def _run_alone(job: Job, stage: str) -> None:
     with suppress(OSError):
         job.folder.rmdir()  # Hydra made it, and it may never be needed.
 
     if ranks.launched():
         job.settings["processes"] = int(os.environ["WORLD_SIZE"])
     if job.config.tracked:
-        job.folder = root / "artifacts"
+        job.folder = job.root / "artifacts"
         check_resolved(job, stage)
     if ranks.rank() != 0:
         job.build(stage, None)
-        return None
-
-    job.run(stage)
-    if job.config.tracked:
-        return None
-    score = val_mean_iu(job, stage)
-    print(f"The outputs are in {os.path.relpath(job.folder)}")
-    return score
+    elif job.config.tracked:
+        job.run(stage)
+    else:
+        run_and_score(job, stage)
+        print(f"The outputs are in {os.path.relpath(job.folder)}")

@@ -31,8 +31,9 @@ def new_folder(project: Path) -> Path:
     return project / "scratch" / "runs" / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(2)}"
 
 
-def val_mean_iu(job: Job, stage: str) -> float | None:
-    """Scores the job's model, unless `stage` comes before training."""
+def run_and_score(job: Job, stage: str) -> float | None:
+    """Returns the mean IU on val, unless `stage` comes before training."""
+    job.run(stage)
     return read_json(job.run("score") / "metrics.json")["val"]["mean_iu"] if stage in SCORED else None
 
 
@@ -49,7 +50,7 @@ class Sweep:
     parent_run: str | None = None
 
     def run(self, job: Job) -> float | None:
-        """Runs a job, and writes down how it ended."""
+        """Runs a job, and writes down how it ended. Returns its score, for Hydra's sweepers to optimise."""
         hydra = HydraConfig.get()
         number, overrides = hydra.job.num, list(hydra.overrides.task)
         job.title = " ".join(word for word in overrides if _key(word) in self.swept_keys)
@@ -60,8 +61,7 @@ class Sweep:
             if job.settings["chain"] and number > 0:
                 job.settings["model"]["weights"] = weights = os.path.relpath(self._model_of(number - 1), job.root)
                 overrides.append(f"model.weights='{weights}'")
-            job.run(self.stage)
-            score = val_mean_iu(job, self.stage)
+            score = run_and_score(job, self.stage)
         except Exception as error:
             if not isinstance(error, RecaffeError):
                 traceback.print_exc()

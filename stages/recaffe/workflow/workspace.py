@@ -12,6 +12,7 @@ from recaffe.workflow.pipeline import STAGES
 
 FILES = (
     ".dvc/.gitignore",
+    ".dvc/plots",
     ".dvcignore",
     ".gitignore",
     "conf",
@@ -28,7 +29,7 @@ def template() -> dict[str, str]:
     """Each file's text by its path. A wheel has them in the package; a checkout has them around it."""
     packaged = Path(__file__).with_name("template")
     root = packaged if packaged.is_dir() else Path(__file__).parents[3]
-    paths = [path for name in FILES for path in (root / name, *sorted((root / name).rglob("*.yaml")))]
+    paths = [path for name in FILES for path in (root / name, *sorted((root / name).rglob("[!.]*")))]
     texts = {path.relative_to(root).as_posix(): read_text(path) for path in paths if path.is_file()}
     return {**texts, ".dvc/config": DVC_CONFIG}
 
