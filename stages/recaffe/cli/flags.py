@@ -3,7 +3,6 @@
 import logging
 import os
 import sys
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,9 +12,9 @@ from typing import Any
 
 from recaffe.errors import ConfigError, OutputError, suggestion
 from recaffe.formats.files import read_text
+from recaffe.pycaffe.glog import LEVELS, GlogFormatter
 
 _TRUE, _FALSE = ("1", "t", "true", "y", "yes"), ("0", "f", "false", "n", "no")
-_GLOG_LEVELS = (logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ def glog(flags: SimpleNamespace | None = None) -> Iterator[None]:
     for handler in handlers:
         handler.setFormatter(GlogFormatter())
     logger.handlers, logger.propagate = handlers, False
-    logger.setLevel(_GLOG_LEVELS[min(max(level, 0), 3)])
+    logger.setLevel(LEVELS[min(max(level, 0), 3)])
     try:
         yield
     finally:
@@ -107,15 +106,6 @@ def glog(flags: SimpleNamespace | None = None) -> Iterator[None]:
         logger.setLevel(level)
         for handler in handlers:
             handler.close()
-
-
-class GlogFormatter(logging.Formatter):
-    """`I0102 15:04:05.678901  1234 file.py:56] message`, on every line of the message."""
-
-    def format(self, record: logging.LogRecord) -> str:
-        time = f"{datetime.fromtimestamp(record.created):%m%d %H:%M:%S.%f}"
-        prefix = f"{record.levelname[0]}{time} {threading.get_native_id():5} {record.filename}:{record.lineno}] "
-        return "\n".join(prefix + line for line in record.getMessage().split("\n"))
 
 
 def _value(name: str, text: str, kind: Any) -> Any:

@@ -8,8 +8,12 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
+from recaffe.data.dataset import SPLITS
 from recaffe.data.lists import fault_list
 from recaffe.data.overlays import Palette, contact_sheet, overlay, thumbnail, to_rgb
+from recaffe.data.parallel import ordered_attempts
+from recaffe.data.samples import Sample, Source
+from recaffe.errors import DataError
 
 _SHEET_IMAGES = 12
 _SHEET_PAIRS_PER_ROW = 3
@@ -122,6 +126,26 @@ class Audit:
             for row, count, holders in zip(rows[1:], pixels, images, strict=True):
                 row += [f"{count:,}", f"{count / total:.2%}", holders]
         return text_table(rows)
+
+
+def audit_samples(source: Source) -> Audit:
+    """The audit of a dataset that has not been converted."""
+
+    def measure(sample: Sample) -> Measures:
+        loaded = sample.load()
+        return Measures.of(loaded.image, loaded.label, len(source.classes))
+
+    audit = Audit(source.classes, source.palette)
+    samples = [sample for split in SPLITS for sample in source.split(split)]
+    faults = []
+    for sample, outcome in zip(samples, ordered_attempts(measure, samples), strict=True):
+        if isinstance(outcome, DataError):
+            faults.append(str(outcome))
+        else:
+            audit.add(sample.split, sample.name, outcome)
+    if faults:
+        raise DataError(fault_list(faults))
+    return audit
 
 
 def text_table(rows: Sequence[Sequence[str]], left_columns: int = 1) -> str:

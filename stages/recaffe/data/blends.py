@@ -46,10 +46,11 @@ def is_mixture(colour: np.ndarray, others: np.ndarray, tolerance: float = 12) ->
 def unblend(regions: np.ndarray, values: Sequence[Value], known: Sequence[Value]) -> tuple[np.ndarray, np.ndarray]:
     """Each pixel's position in `known`, and the pixels that are far from all known colours.
 
-    A pixel takes the nearest colour among those around it: halfway from black to white, it must not become a grey class.
+    A pixel takes the nearest colour of those around it: halfway from black to white, it must not join a grey class.
     """
     differences = colours_of(values)[:, None] - colours_of(known)[None]
     distances = np.linalg.norm(differences, axis=2)
+    distances[np.array(values, object)[:, None] == np.array(known, object)] = -1  # Black is not "transparent".
     is_far = (np.abs(differences).max(axis=2).min(axis=1) > NOISE)[regions]
     nearest = distances.argmin(axis=1).astype(np.int32)[regions]
     doubtful = is_far | in_between(nearest)

@@ -52,16 +52,16 @@ class ClassTable:
         """H×W class indices, with the ignore label."""
         if self._config.palettes == "colours":
             mask = mask.by_colour()
-        unknown = [value for value in mask.values if value not in self._labels]
-        if not unknown:
-            return self._labels_of(mask.values)[mask.regions]
-        if self._config.blended_edges and mask.encoding in ("number", "colour", "palette"):
+        is_unknown = np.array([value not in self._labels for value in mask.values])
+        if self._config.blended_edges and _may_be_blended(mask, is_unknown):
             known = self._painted_values(mask)
             nearest, is_far = unblend(mask.regions, mask.values, known)
-            painted = np.bincount(mask.regions[is_far & solid(mask.regions)], minlength=len(mask.values))
-            unknown = [mask.values[region] for region in np.flatnonzero(painted > _MOST_SOLID_BLEND)]
-            if not unknown:
+            is_unknown = mask.count(is_far & solid(mask.regions)) > _MOST_SOLID_BLEND
+            if not is_unknown.any():
                 return self._labels_of(known)[nearest]
+        if not is_unknown.any():
+            return self._labels_of(mask.values)[mask.regions]
+        unknown = [mask.values[region] for region in np.flatnonzero(is_unknown)]
         shown = ", ".join(map(repr, unknown[:8])) + (", …" if unknown[8:] else "")
         raise DataError(
             f"no class has the value {shown}. Add it to dataset.classes or dataset.ignore, or mend the mask."
@@ -74,3 +74,12 @@ class ClassTable:
         """The values that a blended mask may have been painted with: not the small indices of other files."""
         visible = [value for value in self._labels if value == 0 or max(rgb_of(value)) >= 8]
         return visible + ([TRANSPARENT] if TRANSPARENT in self._labels and TRANSPARENT in mask.values else [])
+
+
+def _may_be_blended(mask: Mask, is_unknown: np.ndarray) -> bool:
+    """Not outlines or palette indices, nor a clean mask whose unknown values are all solid, and so new classes."""
+    if mask.lossy:
+        return True
+    if mask.is_annotation or mask.colours or not is_unknown.any():
+        return False
+    return bool((10 * mask.count(solid(mask.regions)) < mask.count())[is_unknown].any())

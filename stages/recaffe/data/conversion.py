@@ -15,18 +15,15 @@ from recaffe.data.lists import fault_list
 from recaffe.data.overlays import write_picture
 from recaffe.data.records import Converted, write_records
 from recaffe.data.samples import Sample
-from recaffe.errors import DataError
+from recaffe.errors import DataError, located
 from recaffe.formats import datum
 from recaffe.formats.files import write_json, write_text
-
-MAX_RECORD_BYTES = 2**31 - 1024
-"""Protobuf's limit."""
 
 
 def convert_dataset(config: DatasetConfig, out: Path) -> str:
     """Fills the empty folder `out`, and returns the audit's text. The same input gives the same bytes."""
     source = open_source(config)
-    splits = {split: [sample for sample in source.samples if sample.split == split] for split in SPLITS}
+    splits = {split: source.split(split) for split in SPLITS}
     for split in ("train", "val"):
         if not splits[split]:
             raise DataError(f'The dataset "{config.name}" has no {split} images. Add some, or change its val_fraction.')
@@ -62,16 +59,10 @@ def convert_dataset(config: DatasetConfig, out: Path) -> str:
 
 def _convert(sample: Sample, class_count: int) -> Converted[Measures]:
     loaded = sample.load()
-    if max(_raw_bytes(loaded.image), _raw_bytes(loaded.label)) > MAX_RECORD_BYTES:
-        raise DataError(f"{sample.name} is too large for a record, which holds 2 GB. Cut it and its mask into tiles.")
-    if loaded.image.dtype == np.uint8:
-        image = datum.encoded_record(loaded.content or encode_image(loaded.image))
-    else:
-        image = datum.raw_record(loaded.image)
-    measures = Measures.of(loaded.image, loaded.label, class_count)
-    return Converted(sample.name, [image, datum.raw_record(loaded.label)], measures)
-
-
-def _raw_bytes(array: np.ndarray) -> int:
-    """Each value of `float_data` has a tag byte before its four."""
-    return array.size * (1 if array.dtype == np.uint8 else 5)
+    with located(sample.name):
+        if loaded.image.dtype == np.uint8:
+            image = datum.encoded_record(loaded.content or encode_image(loaded.image))
+        else:
+            image = datum.raw_record(loaded.image)
+        label = datum.raw_record(loaded.label)
+    return Converted(sample.name, [image, label], Measures.of(loaded.image, loaded.label, class_count))

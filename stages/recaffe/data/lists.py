@@ -21,7 +21,12 @@ class Entry:
 
     @property
     def label(self) -> int:
-        return int(self.labels[0])
+        """0 unless the line has one whole label."""
+        return int(self.labels[0]) if self.has_whole_label else 0
+
+    @property
+    def has_whole_label(self) -> bool:
+        return len(self.labels) == 1 and self.labels[0].is_integer() and abs(self.labels[0]) < 2**31
 
     def file(self, root: PathLike) -> str:
         """Caffe joins the two with no separator, so a root may also be the start of a name."""
@@ -43,7 +48,7 @@ def read_list(path: PathLike, any_labels: bool = False) -> list[Entry]:
             faults.append(
                 f"{path}:{number}: {len(entry.labels)} labels, but the first line has {len(entries[0].labels)}"
             )
-        elif not any_labels and not (entry.labels[0].is_integer() and abs(entry.labels[0]) < 2**31):
+        elif not any_labels and not entry.has_whole_label:
             faults.append(f"{path}:{number}: the label {entry.labels[0]:g} is not a 32-bit whole number")
         else:
             entries.append(entry)

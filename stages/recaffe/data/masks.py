@@ -20,6 +20,7 @@ Value = int | str
 """A number, "#rrggbb", "transparent", or an annotation's label. A grey is always its number: 255, not "#ffffff"."""
 
 TRANSPARENT = "transparent"
+ANNOTATIONS = ("LabelMe", "COCO")
 
 _HEX_COLOUR = re.compile("#[0-9a-fA-F]{6}")
 
@@ -36,6 +37,14 @@ class Mask:
     lossy: bool = False
     upright: bool = False
     """Known to fit the image as viewers show it."""
+
+    @property
+    def is_annotation(self) -> bool:
+        return self.encoding in ANNOTATIONS
+
+    def count(self, where: np.ndarray | None = None) -> np.ndarray:
+        """Pixels for each value, over the whole mask or only `where`."""
+        return np.bincount(self.regions.ravel() if where is None else self.regions[where], minlength=len(self.values))
 
     def by_colour(self) -> "Mask":
         return replace(self, values=self.colours, colours=None) if self.colours else self

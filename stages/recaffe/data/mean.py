@@ -95,7 +95,7 @@ def _arrays(database: Database, indices: Iterable[int]) -> Iterator[np.ndarray]:
             message = datum.parse(record)
             array = datum.to_array(message)
         except FormatError as error:
-            raise FormatError(f"{database.path}, {_key(database, index)}: {error}") from None
+            raise FormatError(f"{database.place(index)}: {error}") from None
         header = b"" if message.encoded or array.dtype != np.uint8 else _header(array)
         yield array
 
@@ -107,8 +107,4 @@ def _header(array: np.ndarray) -> bytes:
 
 def _mismatch(database: Database, shape: Shape, index: int, other: Shape) -> str:
     first, second = ("×".join(map(str, sizes)) for sizes in (shape, other))
-    return f"{database.path}: {_key(database, 0)} is {first}, but {_key(database, index)} is {second}"
-
-
-def _key(database: Database, index: int) -> str:
-    return f'record "{database.keys[index].decode(errors="replace")}"'
+    return f"{database.place(index)} is {second}, but the first is {first}"

@@ -89,7 +89,7 @@ def _picture_band(row: Sequence[tuple[str, np.ndarray]], width: int, side: int, 
 
 
 def _legend(classes: Sequence[str], palette: Palette, width: int, font: Font) -> np.ndarray:
-    entries = [*zip(classes, palette, strict=True)][:_MOST_LEGEND_ENTRIES] + [("(ignored)", IGNORED_COLOUR)]
+    entries = [*zip(classes[:_MOST_LEGEND_ENTRIES], palette, strict=False), ("(ignored)", IGNORED_COLOUR)]
     band = Image.new("RGB", (width, 2 * _GAP + len(entries) * _LINE_HEIGHT), "white")
     draw = ImageDraw.Draw(band)
     left, top = _GAP, _GAP

@@ -6,6 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import takewhile
+from operator import eq
 from pathlib import Path, PurePath
 
 from recaffe.data import naming
@@ -15,8 +17,6 @@ from recaffe.data.lists import fault_list, numbered_lines
 from recaffe.data.masks import MASK_SUFFIXES
 from recaffe.data.pairs import Pair
 from recaffe.errors import ConfigError, DataError, suggestion
-
-LIST_SUFFIXES = frozenset({".csv", ".list", ".lst", ".tsv", ".txt"})
 
 _FILE_SUFFIXES = MASK_SUFFIXES | {".json"}
 _EXTENSION = "|".join(map(re.escape, sorted(_FILE_SUFFIXES)))
@@ -37,8 +37,8 @@ class PathIndex:
         stem = wanted.stem if wanted.suffix in _FILE_SUFFIXES else wanted.name
 
         def fit(path: Path) -> tuple[int, ...]:
-            folders = [naming.folded(part) for part in reversed(path.parent.parts)]
-            shared = len(os.path.commonprefix([folders, list(reversed(wanted.parent.parts))]))
+            folders = map(naming.folded, reversed(path.parent.parts))
+            shared = sum(takewhile(bool, map(eq, folders, reversed(wanted.parent.parts))))
             is_near = near is not None and path.is_relative_to(near)
             in_split = split is not None and naming.split_of_folder(path) == split
             return shared, is_near, path.parent == near, in_split, path.suffix.lower() == wanted.suffix
@@ -47,6 +47,10 @@ class PathIndex:
         if len(candidates) > 1 and fit(candidates[0]) == fit(candidates[1]):
             raise DataError(f'"{text}" could be {candidates[0]} or {candidates[1]}. Write it with its folder.')
         return candidates[0] if candidates else None
+
+
+def is_list(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".list", ".lst", ".tsv", ".txt") and not path.is_dir()
 
 
 def listed_pairs(path: Path, image_folder: Path) -> list[Pair]:

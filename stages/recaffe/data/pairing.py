@@ -11,7 +11,7 @@ from recaffe.data.config import DatasetConfig
 from recaffe.data.images import IMAGE_SUFFIXES, find_images
 from recaffe.data.lists import fault_list
 from recaffe.data.masks import MASK_SUFFIXES
-from recaffe.data.pair_lists import LIST_SUFFIXES, PathIndex, listed_pairs
+from recaffe.data.pair_lists import PathIndex, is_list, listed_pairs
 from recaffe.data.pairs import Pair
 from recaffe.errors import DataError
 
@@ -54,7 +54,7 @@ def find_files(place: Path, suffixes: Iterable[str]) -> Found:
 def pair_up(config: DatasetConfig) -> Pairing:
     image_folder = Path(config.root, config.images)
     places = [Path(config.root, masks) for masks in config.masks]
-    if places and all(place.suffix.lower() in LIST_SUFFIXES and not place.is_dir() for place in places):
+    if places and all(map(is_list, places)):
         return Pairing([pair for place in places for pair in listed_pairs(place, image_folder)])
 
     images = find_files(image_folder, IMAGE_SUFFIXES)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from recaffe.errors import DataError, FormatError
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -31,3 +33,15 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def ordered_attempts(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result | DataError]:
+    """A bad item gives its error as its result, so that the user can hear of them all at once."""
+
+    def attempt(item: Item) -> Result | DataError:
+        try:
+            return function(item)
+        except (DataError, FormatError) as error:
+            return DataError(str(error))  # Without the traceback, which would keep the item's pixels alive.
+
+    return ordered_map(attempt, items)

@@ -1,13 +1,13 @@
 """The one converter: items become records in parallel, and go in order to databases that share their keys."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic
 
-from recaffe.data.parallel import Item, Result, ordered_map
-from recaffe.errors import DataError, FormatError
+from recaffe.data.parallel import Item, Result, ordered_attempts
+from recaffe.errors import DataError
 from recaffe.formats.database import write_database
 
 
@@ -22,18 +22,11 @@ class Converted(Generic[Result]):
 
 def write_records(
     items: Iterable[Item], convert: Callable[[Item], Converted[Result]], folders: Sequence[Path], backend: str = "lmdb"
-) -> Iterator[Converted[Result] | DataError | FormatError]:
+) -> Generator[Converted[Result] | DataError, None, None]:
     """Yields each item's outcome as it is written. A bad item yields its error, and leaves a gap in the keys."""
-
-    def attempt(item: Item) -> Converted[Result] | DataError | FormatError:
-        try:
-            return convert(item)
-        except (DataError, FormatError) as error:
-            return type(error)(str(error))  # Without the traceback, which would keep the item's pixels alive.
-
     with ExitStack() as stack:
         writers = [stack.enter_context(write_database(folder, backend)) for folder in folders]
-        for number, outcome in enumerate(ordered_map(attempt, items)):
+        for number, outcome in enumerate(ordered_attempts(convert, items)):
             if isinstance(outcome, Converted):
                 for writer, record in zip(writers, outcome.records, strict=True):
                     writer.put(f"{number:08d}_{outcome.name}", record)

@@ -30,3 +30,6 @@ class Source:
     classes: list[str]
     palette: list[Colour]
     samples: list[Sample]
+
+    def split(self, name: str) -> list[Sample]:
+        return [sample for sample in self.samples if sample.split == name]

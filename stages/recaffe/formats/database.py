@@ -56,6 +56,10 @@ class Database(ABC):
         with self._reading():
             yield from self._fetch(self.keys[index] for index in indices)
 
+    def place(self, index: int) -> str:
+        """Names a record in a message."""
+        return f'{self.path}, record "{self.keys[index].decode(errors="replace")}"'
+
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
@@ -101,7 +105,7 @@ class _LevelDb(Database):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        # Opening a LevelDB locks it and rewrites its small files, so we open copies of those beside links to the tables.
+        # Opening a LevelDB locks it and rewrites its small files, so open copies of those beside links to the tables.
         twin = Path(tempfile.mkdtemp(prefix="recaffe-leveldb-"))
         weakref.finalize(self, shutil.rmtree, twin, ignore_errors=True)
         for file in path.resolve().iterdir():

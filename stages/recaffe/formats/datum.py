@@ -8,6 +8,11 @@ from google.protobuf.message import DecodeError
 from recaffe.errors import FormatError
 from recaffe.formats import schema
 
+MAX_RECORD_BYTES = 2**31 - 1024
+"""Protobuf's limit."""
+
+_PACKED_FLOAT_DATA_TAG = bytes([6 << 3 | 2])
+
 
 def parse(record: bytes | memoryview) -> Any:
     try:
@@ -39,17 +44,18 @@ def to_array(datum: Any, force_color: bool = False, force_gray: bool = False) ->
 def from_array(array: np.ndarray, label: int | None = None) -> Any:
     """A Datum from C×H×W values: `data` for uint8, otherwise `float_data`."""
     channels, height, width = array.shape
+    if array.size * (1 if array.dtype == np.uint8 else 5) > MAX_RECORD_BYTES:  # Each float has a tag byte.
+        raise FormatError(
+            f"{channels}×{height}×{width} values do not fit a record, which holds 2 GB. Cut it into tiles."
+        )
     datum = schema.Datum(channels=channels, height=height, width=width, label=label)
     if array.dtype == np.uint8:
         datum.data = array.tobytes()
     else:
-        # Protobuf also accepts a repeated number in packed form, which spares a Python float for each value.
-        packed = schema.Datum(data=array.astype("<f4").tobytes()).SerializeToString()
-        datum.MergeFromString(_PACKED_FLOAT_DATA_TAG + packed[1:])
+        # Protobuf also accepts repeated numbers as one run of bytes, which spares a Python float for each.
+        field = schema.Datum(data=array.astype("<f4").tobytes()).SerializeToString()
+        datum.MergeFromString(_PACKED_FLOAT_DATA_TAG + field[1:])
     return datum
-
-
-_PACKED_FLOAT_DATA_TAG = bytes([6 << 3 | 2])
 
 
 def raw_record(image: np.ndarray, label: int = 0) -> bytes:

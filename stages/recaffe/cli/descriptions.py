@@ -1,0 +1,120 @@
+"""What `recaffe inspect` prints about Caffe's files."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recaffe.data.audit import text_table
+from recaffe.errors import FormatError, located
+from recaffe.formats import datum, schema
+from recaffe.formats.blobs import read_blob
+from recaffe.formats.database import open_database
+from recaffe.formats.prototxt import read_net
+from recaffe.formats.weights import read_weights
+
+_SAMPLED_RECORDS = 1000
+_SHOWN = 10
+
+
+def database(path: Path) -> str:
+    records = open_database(path)
+    lines = [f"{path}: {records.backend.upper()}, {len(records):,} records"]
+    if not len(records):
+        return lines[0]
+    kinds: Counter[str] = Counter()
+    labels: Counter[int] = Counter()
+    low, high = math.inf, -math.inf
+    for index in np.linspace(0, len(records) - 1, min(len(records), _SAMPLED_RECORDS)).round().astype(int):
+        with located(records.place(index)):
+            message = datum.parse(records[index])
+            array = datum.to_array(message)
+        kinds[f"{_shape(array.shape)} {'encoded' if message.encoded else array.dtype}"] += 1
+        labels[message.label] += 1
+        low, high = min(low, array.min()), max(high, array.max())
+    first, last = (records.keys[index].decode(errors="replace") for index in (0, -1))
+    lines.append(f"Keys: {first} to {last}")
+    if len(records) > _SAMPLED_RECORDS:
+        lines.append(f"Of {_SAMPLED_RECORDS:,} evenly spaced records:")
+    lines += [f"Shapes: {_counted(kinds)}", f"Values: {low:g} to {high:g}", f"Labels: {_counted(labels)}"]
+    return "\n".join(lines)
+
+
+def mean_file(path: Path) -> str:
+    mean = read_blob(path)
+    channels = mean.reshape(mean.shape[-3] if mean.ndim >= 3 else 1, -1).mean(axis=1, dtype=np.float64)
+    return (
+        f"{path}: a blob of {_shape(mean.shape)}, from {mean.min():g} to {mean.max():g}\n"
+        f"Channel means: {', '.join(f'{value:g}' for value in channels)}"
+    )
+
+
+def caffemodel(path: Path) -> str:
+    weights = read_weights(path)
+    rows = [["layer", "shape", "values", "mean", "deviation", ""]]
+    for name, arrays in weights.items():
+        for array in filter(np.size, arrays):
+            remark = "not finite" if not np.isfinite(array).all() else "" if array.any() else "all zero"
+            rows.append(
+                [name, _shape(array.shape), f"{array.size:,}", f"{array.mean():.3g}", f"{array.std():.3g}", remark]
+            )
+    total = sum(array.size for arrays in weights.values() for array in arrays)
+    return f"{path}: {len(weights)} layers with weights, {total:,} parameters\n\n{text_table(rows, left_columns=2)}"
+
+
+def net(path: Path) -> str:
+    """The TEST phase. Nothing is allocated, and no Python layer is imported."""
+    import torch
+
+    from recaffe.layers.layer import Context
+    from recaffe.layers.registry import LAYER_TYPES
+    from recaffe.net.network import Network
+
+    definition = read_net(path, LAYER_TYPES)
+    if any(layer.type == "Python" for layer in definition.layer):
+        return _unbuilt_net(path, definition, "it has Python layers, and inspect runs no code")
+    try:
+        network = Network(definition, schema.TEST, Context(device=torch.device("meta"), source=path), fast=False)
+    except FormatError as error:
+        return _unbuilt_net(path, definition, f"its data cannot be read. {error}")
+
+    rows = [["layer", "type", "tops", "parameters", "multiply-adds"]]
+    total = 0
+    for layer, node in zip(network.layers, network.graph.nodes, strict=True):
+        bottoms, tops = ([network.shapes[value] for value in values] for values in (node.bottoms, node.tops))
+        operations = _multiply_adds(layer, bottoms, tops)
+        total += operations
+        if layer.spec.type != "Split":
+            counts = [
+                f"{count:,}" if count else "" for count in (sum(blob.numel() for blob in layer.blobs), operations)
+            ]
+            rows.append([layer.name, layer.spec.type, ", ".join(map(_shape, tops)), *counts])
+    parameters = sum(blob.numel() for blob in network.stored_blobs)
+    summary = f"{path}: {len(rows) - 1} layers, {parameters:,} parameters, {total:,} multiply-adds in a forward pass"
+    return f"{summary}\n\n{text_table(rows, left_columns=3)}"
+
+
+def _unbuilt_net(path: Path, definition: schema.NetParameter, reason: str) -> str:
+    rows = [[layer.name, layer.type, ", ".join(layer.bottom), ", ".join(layer.top)] for layer in definition.layer]
+    table = text_table([["layer", "type", "bottoms", "tops"], *rows], left_columns=4)
+    return f"{path}: {len(rows)} layers\n\n{table}\n\nIts shapes are unknown, because {reason}"
+
+
+def _multiply_adds(layer: Any, bottoms: list[tuple[int, ...]], tops: list[tuple[int, ...]]) -> int:
+    """Of the products with weights, which are nearly all of a net's arithmetic."""
+    if layer.spec.type == "InnerProduct":
+        return math.prod(tops[0]) * layer.blobs[0].numel() // layer.param.num_output
+    positions = {"Convolution": tops, "Deconvolution": bottoms}.get(layer.spec.type, [])
+    return sum(math.prod(shape) * math.prod(layer.blobs[0].shape[1:]) for shape in positions)
+
+
+def _shape(shape: Iterable[int]) -> str:
+    return "×".join(map(str, shape)) or "scalar"
+
+
+def _counted(counts: Counter[Any]) -> str:
+    shown = ", ".join(f"{key} ({count:,})" for key, count in sorted(counts.most_common(_SHOWN)))
+    return shown + (f" and {len(counts) - _SHOWN:,} more" if len(counts) > _SHOWN else "")

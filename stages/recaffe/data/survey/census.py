@@ -1,0 +1,177 @@
+"""What one mask holds: its values, and for each the evidence that it was painted and not blended."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from recaffe.data.blends import NOISE, colours_of, in_between, is_mixture, opposite_neighbours, solid
+from recaffe.data.masks import ANNOTATIONS, TRANSPARENT, Mask, Value
+from recaffe.data.pairs import Pair
+from recaffe.errors import DataError
+
+_SAME_COLOUR = 8
+"""JPEG keeps a flat area this near to its colour."""
+_BRIGHT = 64
+_MANY_VALUES = 16
+_SOLID_AREA = 30
+"""Solid pixels enough to show a class of its own, even close to another's colour."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    value: Value
+    pixels: int
+    solid: int
+    """Pixels inside an area of this value."""
+    edge: int
+    """Pixels where two other values meet."""
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.value, self.pixels + other.pixels, self.solid + other.solid, self.edge + other.edge)
+
+
+@dataclass(frozen=True)
+class Census:
+    path: Path
+    split: str
+    size: tuple[int, int]
+    encoding: str
+    tallies: list[Tally]
+    """In a blended mask, one for each colour that was painted, with the pixels near it."""
+    palette: dict[Value, Value]
+    blended: bool
+    drawn_on: str | None
+    """For an image that EXIF turns: `upright` or `stored`, if the sizes or the outlines tell."""
+    fits_both_ways: bool
+
+    @property
+    def values(self) -> list[Value]:
+        return [tally.value for tally in self.tallies]
+
+    @property
+    def is_annotation(self) -> bool:
+        return self.encoding in ANNOTATIONS
+
+    def by_colour(self) -> "Census":
+        return (
+            replace(self.renamed(self.palette), palette={}, encoding="colour") if self.encoding == "palette" else self
+        )
+
+    def renamed(self, names: dict[Value, Value]) -> "Census":
+        tallies = [replace(tally, value=names.get(tally.value, tally.value)) for tally in self.tallies]
+        return replace(self, tallies=list(totals(tallies).values()))
+
+
+def take_census(pair: Pair) -> Census:
+    image, mask, ways = pair.read()
+    pixels, inside = mask.count(), mask.count(solid(mask.regions))
+    blended = not mask.is_annotation and _is_blended(mask.by_colour(), pixels, inside, pair.mask)
+    if blended:
+        mask = mask.by_colour()
+    edge = mask.count(_on_colour_edge(mask) if blended else in_between(mask.regions))
+    tallies = [
+        Tally(*counts) for counts in zip(mask.values, pixels.tolist(), inside.tolist(), edge.tolist(), strict=True)
+    ]
+    drawn_on = None
+    if image.orientation != 1 and not mask.upright and (len(ways) > 1 or image.size != image.stored_size):
+        drawn_on = _better_fit(ways, image.pixels()) if len(ways) > 1 else next(iter(ways))
+    return Census(
+        pair.mask,
+        pair.split,
+        image.size,
+        mask.encoding,
+        _painted(tallies) if blended else tallies,
+        dict(zip(mask.values, mask.colours or [], strict=False)),
+        blended,
+        drawn_on,
+        len(ways) > 1,
+    )
+
+
+def totals(tallies: list[Tally]) -> dict[Value, Tally]:
+    summed: dict[Value, Tally] = {}
+    for tally in tallies:
+        summed[tally.value] = summed[tally.value] + tally if tally.value in summed else tally
+    return summed
+
+
+def clusters(tallies: list[Tally]) -> list[list[Tally]]:
+    """Near colours together, each group led by the one with most evidence."""
+    tallies = sorted(tallies, key=lambda tally: (tally.solid, tally.pixels - tally.edge), reverse=True)
+    colours = colours_of([tally.value for tally in tallies])
+    reach = np.array([_SAME_COLOUR if tally.solid >= _SOLID_AREA else NOISE for tally in tallies])
+    is_clear = np.array([tally.value == TRANSPARENT for tally in tallies])
+    waiting = np.arange(len(tallies))
+    groups = []
+    while len(waiting):
+        near = np.abs(colours[waiting] - colours[waiting[0]]).max(axis=1) <= reach[waiting]
+        near &= is_clear[waiting] == is_clear[waiting[0]]
+        groups.append([tallies[index] for index in waiting[near]])
+        waiting = waiting[~near]
+    return groups
+
+
+def _is_blended(mask: Mask, pixels: np.ndarray, inside: np.ndarray, path: Path) -> bool:
+    colours = colours_of(mask.values)
+    if colours.max() > 255 or colours.min() < 0:  # Numbers beyond 8 bits are classes, never shades.
+        return False
+    if len(mask.values) > 4 * _MANY_VALUES and np.ptp(colours) > 2 * _BRIGHT and 20 * inside.sum() < pixels.sum():
+        raise DataError(
+            f"{path} has {len(mask.values):,} values and no flat areas, as a photograph has. "
+            "Check that --images and --masks are the right way round, and hold nothing else."
+        )
+    if mask.lossy:
+        return True
+    is_area = 10 * inside >= pixels
+    areas, specks = colours[is_area], colours[~is_area]
+    if not len(areas) or colours.max() < _BRIGHT:
+        return False
+    if len(specks) > max(_MANY_VALUES, 2 * len(areas)):
+        return True
+    # A JPEG that was saved again as PNG has specks of 254 in its areas of 255, and of 1 in its areas of 0.
+    bright = areas[areas.max(axis=1) >= _BRIGHT]
+    return len(areas) <= _MANY_VALUES and bool((np.abs(specks[:, None] - bright).max(axis=2) <= 3).any())
+
+
+def _on_colour_edge(mask: Mask) -> np.ndarray:
+    """Pixels near a change of colour, except on a line that has the same colour on both sides."""
+    picture = colours_of(mask.values).astype(np.uint8)[mask.regions]
+
+    def differs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return cv2.inRange(cv2.absdiff(a, b), (0, 0, 0), (NOISE, NOISE, NOISE)) == 0
+
+    changes, on_line = np.zeros((2, *mask.regions.shape), bool)
+    for before, after in opposite_neighbours(picture, distance=3):
+        across = differs(before, after)
+        changes |= across
+        on_line |= ~across & differs(before, picture)
+    return changes & ~on_line
+
+
+def _painted(tallies: list[Tally]) -> list[Tally]:
+    """Colours that fill an area; or that form lines and dots, and are no shade between two others."""
+    groups = [(group, sum(group[1:], group[0])) for group in clusters(tallies)]
+    kept = [
+        (group, total)
+        for group, total in groups
+        if group[0].solid >= 9 or total.pixels - total.edge >= max(12, 0.3 * total.pixels)
+    ]
+    leaders = colours_of([total.value for _, total in kept])
+    painted = []
+    for place, (group, total) in enumerate(kept):
+        offsets = np.abs(colours_of([tally.value for tally in group]) - leaders[place]).max(axis=1)
+        peak = sum(tally.pixels for tally, offset in zip(group, offsets, strict=True) if offset <= _SAME_COLOUR)
+        is_shade = 2 * peak < total.pixels and is_mixture(leaders[place], np.delete(leaders, place, axis=0), NOISE / 2)
+        if group[0].solid >= _SOLID_AREA or not is_shade:
+            painted.append(total)
+    return painted
+
+
+def _better_fit(ways: dict[str, np.ndarray], image: np.ndarray) -> str | None:
+    """The way in which the mask's outlines lie on clearly stronger edges of the image."""
+    contrast = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).max(axis=2)
+    strengths = {way: float(contrast[~solid(regions)].mean()) for way, regions in ways.items()}
+    worse, better = sorted(strengths, key=strengths.__getitem__)
+    return better if strengths[better] > 1.2 * strengths[worse] else None

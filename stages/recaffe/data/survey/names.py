@@ -1,0 +1,100 @@
+"""Files of class names, as labelling tools and people write them."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from recaffe.data.lists import numbered_lines
+from recaffe.data.masks import Value, canonical, colour_value
+from recaffe.errors import DataError
+from recaffe.formats.files import read_text
+
+_USUAL_NAME = re.compile(
+    r"_?(class(es)?|labels?|id2label|meta)[_ -]?(names|map|dict|list|colou?rs)?(_seg)?\.(txt|csv|json|names)",
+    re.IGNORECASE,
+)
+_HEADER = re.compile(r"(class|label)?[_ ]?(names?)?|classes|labels", re.IGNORECASE)
+_HEX = re.compile(r"#[0-9a-fA-F]{6}\b")
+_LEADING_NUMBERS = re.compile(r"^(?:-?\d+[\s,;:=]+)+")
+# After a name, one number needs more than a space before it: "zone 2" is a name.
+_TRAILING_NUMBERS = re.compile(r"(?:(?:[\s,;:=\"(\[]+\d+){3,4}|\s*[,;:=\t]\s*-?\d+)[\s,;:\")\]]*$")
+
+
+@dataclass(frozen=True)
+class Named:
+    name: str
+    number: int | None = None
+    colour: Value | None = None
+
+
+def name_files(folders: list[Path]) -> list[Path]:
+    files = [file for folder in dict.fromkeys(folders) if folder.is_dir() for file in folder.iterdir()]
+    return sorted(
+        (file for file in files if _USUAL_NAME.fullmatch(file.name)), key=lambda file: (-len(file.parts), file)
+    )
+
+
+def read_names(path: Path) -> list[Named]:
+    """One class a line or an entry: its name, and perhaps its number, its colour or both."""
+    if path.suffix.lower() == ".json":
+        entries = _from_json(path)
+    else:
+        lines = [line for _, line in numbered_lines(path) if not line.startswith("#") or _HEX.match(line)]
+        entries = [entry for entry in map(_from_line, lines) if entry.name]
+        described = [entry for entry in entries if entry.number is not None or entry.colour is not None]
+        if 2 * len(described) > len(entries):  # The rest are a title and a header.
+            entries = described
+        elif entries and _HEADER.fullmatch(entries[0].name):
+            entries = entries[1:]
+    if not entries:
+        raise DataError(f"{path} names no classes. Write one name a line, perhaps with its number or colour.")
+    return entries
+
+
+def _from_line(line: str) -> Named:
+    colour = _HEX.search(line)
+    line = re.sub(r'"(-?\d+)"', r"\1", _HEX.sub("", line)).strip(" \t,;")
+    numbers: list[int] = []
+    for pattern in (_LEADING_NUMBERS, _TRAILING_NUMBERS):
+        if found := pattern.search(line):
+            numbers += map(int, re.findall(r"-?\d+", found.group()))
+            line = pattern.sub("", line)
+    name = line.strip(" \t,;:")
+    if (name.startswith('"') and name.count('"') == 1) or (len(name) > 1 and name[0] == name[-1] == '"'):
+        name = name.removeprefix('"').removesuffix('"').replace('""', '"')
+    number = numbers[0] if len(numbers) in (1, 4) else None
+    if len(numbers) in (3, 4):
+        return Named(name, number, colour_value(*numbers[-3:]))
+    return Named(name, number, canonical(colour.group()) if colour else None)
+
+
+def _from_json(path: Path) -> list[Named]:
+    try:
+        content = json.loads(read_text(path))
+        if isinstance(content, dict):
+            content = content.get("classes") or content.get("labels") or content.get("categories") or content
+        if isinstance(content, dict):
+            return [_from_item(key, value) for key, value in content.items()]
+        return [Named(entry) if isinstance(entry, str) else _from_fields(entry) for entry in content]
+    except (ValueError, TypeError, LookupError, AttributeError):
+        raise DataError(
+            f"{path} is not a list or a mapping of class names. Give one name a line in a .txt file."
+        ) from None
+
+
+def _from_item(key: str, value: Any) -> Named:
+    if key.isdigit() and isinstance(value, str):
+        return Named(value, int(key))
+    return Named(key, value) if isinstance(value, int) else Named(key, colour=_colour(value))
+
+
+def _from_fields(entry: dict[str, Any]) -> Named:
+    number, colour = entry.get("id"), entry.get("color", entry.get("colour"))
+    name = str(entry.get("name") or entry["title"])
+    return Named(name, number if isinstance(number, int) else None, _colour(colour) if colour else None)
+
+
+def _colour(value: Any) -> Value:
+    return canonical(value) if isinstance(value, str) else colour_value(*value)

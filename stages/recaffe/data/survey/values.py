@@ -1,0 +1,80 @@
+"""Which values in a dataset's masks were meant: palettes by index or by colour, and blends set aside."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from recaffe.data.blends import colours_of, is_mixture
+from recaffe.data.masks import Value
+from recaffe.data.survey.census import Census, Tally, clusters, totals
+from recaffe.errors import DataError
+
+_CLEARLY_APART = 16
+_MOST_PAINTED_COLOURS = 64
+
+
+def palette_reading(censuses: list[Census]) -> str:
+    """Whether `indices` or `colours` mean the same from file to file."""
+    files = [census for census in censuses if census.palette]
+    colours_at: dict[Value, dict[Value, Census]] = defaultdict(dict)
+    indices_of = defaultdict(set)
+    for census in files:
+        for index, colour in census.palette.items():
+            colours_at[index].setdefault(colour, census)
+            indices_of[colour].add(index)
+    if any(census.blended and census.encoding == "palette" for census in censuses):
+        return "colours"
+    disputed = [index for index, colours in colours_at.items() if len(colours) > 1]
+    if not disputed:
+        # A palette with white at index 0 must not swap the classes of the plain black and white masks beside it.
+        plain = {value for census in censuses if not census.palette for value in census.values}
+        swapped = any(colour in colours_at and colour not in indices_of[colour] for colour in plain & indices_of.keys())
+        return "colours" if swapped and plain <= indices_of.keys() else "indices"
+
+    # A palette that a tool fits to each picture has no unused entries between the used ones.
+    has_gaps = any(set(census.palette) != set(range(len(census.palette))) for census in files)
+    if any(len(indices) > 1 for indices in indices_of.values()) and len(indices_of) <= 2 * len(colours_at) + 8:
+        return "colours"
+    if has_gaps or len(indices_of) > len(files) + len(colours_at):
+        return "indices"
+    (first_colour, first), (second_colour, second), *_ = colours_at[disputed[0]].items()
+    raise DataError(
+        f"The index {disputed[0]} has the colour {first_colour} in {first.path}, but {second_colour} in {second.path}. "
+        "Pass --palettes colours if a colour means the same in every mask, or --palettes indices if an index does."
+    )
+
+
+def without_blends(censuses: list[Census]) -> tuple[list[Census], list[Value]]:
+    """The same censuses with one value for each painted colour, and the values of clean masks that are only blends."""
+    clean = totals([tally for census in censuses if not census.blended for tally in census.tallies])
+    blends = _edge_shades(clean)
+    exact = [value for value in clean if value not in blends]
+
+    # JPEG moves a colour a little, and differently in each file.
+    names: dict[Value, Value] = {}
+    for group in clusters(list(totals([t for census in censuses if census.blended for t in census.tallies]).values())):
+        leader = group[0].value
+        offsets = np.abs(colours_of(exact) - colours_of([leader])).max(axis=1)
+        if leader not in exact and len(exact) and offsets.min() <= _CLEARLY_APART:
+            leader = exact[offsets.argmin()]
+        names |= {tally.value: leader for tally in group}
+
+    def cleaned(census: Census) -> Census:
+        if census.blended:
+            return census.renamed(names)
+        return replace(census, tallies=[tally for tally in census.tallies if tally.value not in blends])
+
+    return [cleaned(census) for census in censuses], sorted(blends, key=str)
+
+
+def _edge_shades(tallies: dict[Value, Tally]) -> set[Value]:
+    """Values that lie only where two others meet, and between them in colour too."""
+    areas = colours_of([value for value, tally in tallies.items() if 10 * tally.solid >= tally.pixels])
+    thin = [value for value, t in tallies.items() if 10 * t.solid < t.pixels and 2 * t.edge >= t.pixels]
+    if not 2 <= len(areas) <= _MOST_PAINTED_COLOURS or areas.max() > 255:
+        return set()
+    shades = [value for value in thin if is_mixture(colours_of([value])[0], areas)]
+    # Class indices lie close together, so a thin one is no shade between 0 and the 255 of void.
+    gaps = np.abs(colours_of(shades)[:, None] - areas).max(axis=2).min(axis=1)
+    return set(shades) if (gaps >= _CLEARLY_APART).any() else set()
