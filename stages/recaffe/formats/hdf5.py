@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,17 +34,27 @@ def reading(path: PathLike, wanted: str) -> Iterator[Any]:
 
 
 @contextmanager
-def writing(path: PathLike) -> Iterator[Any]:
-    """Yields the h5py file, which appears whole or not at all."""
+def writing(path: PathLike, extend: bool = False) -> Iterator[Any]:
+    """Yields a new h5py file, which appears whole or not at all; or with `extend`, the one that is there."""
     import h5py
 
-    # Through a Python file, a full disk is an OSError; HDF5's own driver can crash as it closes.
-    with output_file(path) as partial, partial.open("w+b") as stream:
+    with nullcontext(Path(path)) if extend else output_file(path) as target:
         try:
-            with h5py.File(stream, "w") as file:
+            # Through a Python file, a full disk is an OSError; HDF5's own driver can crash as it closes.
+            with target.open("r+b" if extend else "w+b") as stream, h5py.File(stream, "r+" if extend else "w") as file:
                 yield file
-        except (ValueError, RuntimeError) as error:
-            raise OutputError(f"Cannot write {path} ({error}). Check the layers' names and the free space.") from None
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise OutputError(f"Cannot write {path} ({error}). Check the path and the free space.") from None
+
+
+def append(file: Any, name: str, rows: np.ndarray) -> None:
+    if name not in file:
+        file.create_dataset(name, (0, *rows.shape[1:]), rows.dtype, maxshape=(None, *rows.shape[1:]))
+    dataset, start = file[name], len(file[name])
+    if dataset.shape[1:] != rows.shape[1:]:
+        raise ValueError(f"{name} has rows of {dataset.shape[1:]}, and the new ones are {rows.shape[1:]}")
+    dataset.resize(start + len(rows), axis=0)
+    dataset[start:] = rows
 
 
 def read_floats(dataset: Any) -> np.ndarray:

@@ -1,14 +1,28 @@
 """Caffe's layers, one file per family. Importing a family registers its layers."""
 
+from importlib import import_module
+from typing import Any
+
 from recaffe.layers import (  # noqa: F401
     activations,
     arithmetic,
+    array_data,
     classification,
     convolution,
     dense,
+    image_data,
+    losses,
     normalisation,
     pooling,
+    recurrent,
     segmentation,
     shaping,
     sources,
 )
+
+
+def __getattr__(name: str) -> Any:
+    """`recaffe.layers` also stands for pycaffe's `layers`, as in `layers.ReLU(x)`."""
+    if not name[0].isupper():
+        raise AttributeError(name)
+    return getattr(import_module("recaffe.net.spec").layers, name)

@@ -150,7 +150,7 @@ class MultinomialLogisticLoss(Labelled):
 
 @register("HingeLoss", bottoms=2, tops=1)
 class HingeLoss(Labelled):
-    """One against all: Σ max(0, 1 − t·x) per sample, with t = 1 for the label and −1 elsewhere. L2 squares each term."""
+    """One against all: Σ max(0, 1 − t·x) per sample, with t = 1 for the label and −1 elsewhere. L2 squares them."""
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         return super().shapes(_as_rows(bottoms[0]), bottoms[1])

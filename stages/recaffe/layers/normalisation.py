@@ -49,7 +49,7 @@ class BatchNorm(Pointwise):
 
 @register("MVN", bottoms=1, tops=1)
 class MVN(Pointwise):
-    """(x − mean)/(deviation + eps) for each sample and channel, or each sample. Unlike torch, eps is outside the root."""
+    """(x − mean)/(deviation + eps) per sample and channel, or per sample. Unlike torch's, eps is outside the root."""
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         if not bottoms[0]:
@@ -60,8 +60,7 @@ class MVN(Pointwise):
         rows = x.float().reshape(*x.shape[: 1 if self.param.across_channels else 2], -1)
         centred = rows - rows.mean(-1, keepdim=True)
         if self.param.normalize_variance:
-            # Unlike a root of the variance, a norm has a gradient where the row is constant.
-            deviation = torch.linalg.vector_norm(centred, dim=-1, keepdim=True) / rows.shape[-1] ** 0.5
+            deviation = guarded_root(centred.square().mean(-1, keepdim=True), self.param.eps)
             centred = centred / (deviation + self.param.eps)
         return centred.reshape(x.shape)
 
@@ -87,6 +86,12 @@ class LRN(Pointwise):
         else:
             base = self.param.k + self.param.alpha / size * _NeighbourSum.apply(squares, size // 2)
         return x * torch.exp(-self.param.beta * base.log())  # Several times faster than `pow`.
+
+
+def guarded_root(x: Tensor, eps: float) -> Tensor:
+    """√x, with Caffe's gradient 1/(2(√x + eps)), which stays finite at 0."""
+    root = x.detach().sqrt()
+    return root + (x - x.detach()) / (2 * (root + eps))
 
 
 class _NeighbourSum(torch.autograd.Function):

@@ -1,0 +1,53 @@
+"""What Caffe's data layers have in common."""
+
+import zlib
+from functools import partial
+
+import numpy as np
+
+from recaffe.data.loading import Prefetcher
+from recaffe.data.order import Order
+from recaffe.errors import NetError
+from recaffe.layers.layer import Layer, Tops
+from recaffe.layers.transfer import to_device
+
+Batch = tuple[np.ndarray, ...]
+
+
+class Feeding(Layer):
+    """Reads batches from a finite source. A batch depends only on the context, so setting its step moves the cursor."""
+
+    single_pass = False
+    """Set it to end the records with a short batch, and not with a wrapped one."""
+    runs: tuple[int, ...]
+    """How many records each file of the source has."""
+    workers = 1
+    """Threads that read ahead."""
+    _order: Order | None = None
+
+    @property
+    def record_count(self) -> int:
+        return sum(self.runs)
+
+    @property
+    def batch_size(self) -> int:
+        if not self.param.batch_size:
+            raise NetError("needs a batch_size of 1 or more.")
+        return self.param.batch_size
+
+    def order(self, shuffle: bool = False, rand_skip: int = 0) -> Order:
+        context = self.context
+        seed = context.seed, zlib.crc32(self.name.encode())
+        return Order(
+            self.runs, self.batch_size, seed, context.rank, context.ranks, shuffle, rand_skip, self.single_pass
+        )
+
+    def batch(self, order: Order, step: int) -> Batch:
+        """One array for each top that the layer may have. It runs in any thread."""
+        raise NotImplementedError
+
+    def forward(self) -> Tops:
+        if (order := self.order()) != self._order:
+            self._order, self._batches = order, Prefetcher(partial(self.batch, order), self.workers)
+        arrays = self._batches[self.context.step][: len(self.spec.top)]
+        return tuple(to_device(array, self.context.device) for array in arrays)
