@@ -54,14 +54,14 @@ plots:
       x: iteration
       y: {artifacts/train/val.json: mean_iu}
       title: Mean IU on val
-  - artifacts/score/plots/per_class.json:
+  - IU per class:
       template: per_class
       x: iu
-      y: class
+      y: {artifacts/score/plots/per_class.json: class}
       title: IU per class
-  - artifacts/score/plots/confusion.json:
+  - Confusion:
       template: confusion_shares
       x: prediction
-      y: truth
+      y: {artifacts/score/plots/confusion.json: truth}
       title: What each class is taken for
   - artifacts/score/pictures

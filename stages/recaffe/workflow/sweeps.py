@@ -1,5 +1,6 @@
 """Hydra's multirun, with an MLflow parent, jobs that fail alone, a ranking, and resumption."""
 
+import json
 import math
 import os
 import secrets
@@ -34,7 +35,9 @@ def new_folder(project: Path) -> Path:
 def run_and_score(job: Job, stage: str) -> float | None:
     """Returns the mean IU on val, unless `stage` comes before training."""
     job.run(stage)
-    return read_json(job.run("score") / "metrics.json")["val"]["mean_iu"] if stage in SCORED else None
+    if stage not in SCORED:
+        return None
+    return json.loads(read_text(job.run("score") / "metrics.json"))["val"]["mean_iu"]
 
 
 @dataclass

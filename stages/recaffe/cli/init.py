@@ -1,0 +1,54 @@
+"""`recaffe init DIR [--images DIR --masks PATH]`: a workspace that is ready for `dvc repro`."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from recaffe.cli.inspect import add_dataset_arguments, survey_from
+from recaffe.errors import ConfigError
+from recaffe.workflow import schedule
+from recaffe.workflow.workspace import check_free, template, write_workspace
+
+DATASET = "own"
+DATASET_FILE = f"conf/dataset/{DATASET}.yaml"
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="recaffe init",
+        description="Write a workspace. With --images and --masks it trains on those; without, on generated shapes.",
+    )
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the workspace; nothing in it is overwritten")
+    add_dataset_arguments(parser)
+    options = parser.parse_args(arguments)
+
+    files = template()
+    check_free(options.folder, files)  # Before the data is read, which can take minutes.
+    if options.images or options.masks:
+        files.update(_files_for_data(options, files["params.yaml"]))
+    write_workspace(options.folder, files)
+    print(f"Wrote a workspace. To train and score:\n\n  cd {shlex.quote(str(options.folder))} && dvc repro")
+
+
+def _files_for_data(options: argparse.Namespace, params: str) -> dict[str, str]:
+    workspace = options.folder.resolve()
+    for source in filter(None, [options.images, *(options.masks or [])]):
+        if workspace.is_relative_to(Path(source).resolve()):
+            raise ConfigError(
+                f"{options.folder} is inside {source}, so the pictures that it makes would be taken for data. "
+                "Put the workspace beside that folder."
+            )
+
+    survey = survey_from(options, DATASET)
+    root = Path(survey.config.root).resolve()
+    if root.is_relative_to(workspace):  # The data then moves with the workspace.
+        survey.config.root = root.relative_to(workspace).as_posix()
+    print(survey.report)
+
+    from recaffe.net.hardware import choose_device  # Loads torch.
+
+    budget = schedule.GPU if choose_device("auto").type == "cuda" else schedule.CPU
+    chosen = schedule.choose_schedule(survey.image_count, survey.typical_size, budget)
+    print(f"\nThe classes and the split are in {DATASET_FILE}. Check them, and edit what is wrong.")
+    print(f"params.yaml chooses {chosen}.")
+    return {DATASET_FILE: survey.yaml(), "params.yaml": schedule.params_text(params, DATASET, chosen)}

@@ -1,0 +1,65 @@
+import shutil
+
+import pytest
+
+from recaffe.cli.main import main
+from recaffe.workflow.workspace import template
+from tests.workflow.workspaces import job_of, shell, write_pairs
+
+
+def init(folder, data=None):
+    given = ["--images", str(data / "photos"), "--masks", str(data / "masks")] if data else []
+    return main(["init", str(folder), *given])
+
+
+def test_a_workspace_is_a_repository_with_its_files_committed(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "a user who has not set Git up"))
+    root = tmp_path / "new" / "my project"
+    assert init(root) == 0
+    assert sorted(shell(root, "git", "ls-tree", "-r", "--name-only", "HEAD").split()) == sorted(template())
+
+
+def test_nothing_is_overwritten_or_written_beside_a_file_in_the_way(tmp_path, capsys):
+    (tmp_path / "params.yaml").write_text("mine")
+    assert init(tmp_path) == 1
+    assert "already has params.yaml" in capsys.readouterr().err
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("params.yaml", "mine")]
+
+
+def test_a_failure_halfway_leaves_only_what_was_there(tmp_path, capsys):
+    (tmp_path / "stages").write_text("a file where a folder must go")
+    assert init(tmp_path) == 1
+    assert "Cannot write" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["stages"]
+
+
+def test_an_existing_repository_gets_no_commit(tmp_path):
+    shell(tmp_path, "git", "init")
+    assert init(tmp_path) == 0
+    assert shell(tmp_path, "git", "rev-list", "--all") == ""
+
+
+def test_data_gets_a_pretrained_model_and_a_schedule_that_fits_it(tmp_path):
+    write_pairs(tmp_path, 3)
+    assert init(tmp_path / "project", tmp_path) == 0
+    job = job_of(tmp_path / "project")
+    assert (job.config.model.name, job.config.augment.crop_size) == ("resnet18", 64)
+    assert len(job.config.dataset.classes) == 2 and "data" in job.digests_of("convert")
+
+
+def test_data_inside_the_workspace_moves_with_it(tmp_path):
+    write_pairs(tmp_path / "before", 3)
+    assert init(tmp_path / "before", tmp_path / "before") == 0
+    digests = job_of(tmp_path / "before").digests_of("convert")
+    assert job_of(shutil.move(tmp_path / "before", tmp_path / "after")).digests_of("convert") == digests
+
+
+@pytest.mark.parametrize(
+    ("folder", "missing", "message"), [("photos/project", None, "is inside"), ("project", "masks", "masks")]
+)
+def test_data_that_cannot_be_used_leaves_no_workspace(tmp_path, capsys, folder, missing, message):
+    write_pairs(tmp_path, 3)
+    if missing:
+        shutil.rmtree(tmp_path / missing)
+    assert init(tmp_path / folder, tmp_path) == 1
+    assert message in capsys.readouterr().err and not (tmp_path / folder).exists()
