@@ -14,7 +14,6 @@ from recaffe.fcn.pretrained import Pretrained, pretrained
 from recaffe.fcn.surgery import can_interpolate, interpolate, transplant
 from recaffe.formats import schema
 from recaffe.formats.files import read_json, write_json
-from recaffe.formats.weights import check_saveable
 from recaffe.layers.layer import Context
 from recaffe.net.network import Network
 from recaffe.solver.checks import check_upsampling
@@ -28,7 +27,6 @@ def prepare_model(model: ModelConfig, dataset: Path, mean: Path, out: Path, seed
     _settle_fillers(definition, source)
 
     net = Network(definition, schema.TEST, Context(seed, source=model.prototxt))
-    check_saveable(net.definition, net.weights())
     with located(model.weights):
         outcomes = transplant(net, source.weights) if model.weights else {}
     empty = [layer.name for layer in net.layers if can_interpolate(layer) and not layer.blobs[0].any()]

@@ -1,6 +1,7 @@
 """The weights that a model starts from, with the preprocessing that they were trained with."""
 
 import json
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -87,12 +88,12 @@ def _vgg_names() -> dict[str, str]:
 
 def _download(address: str, file: str) -> str:
     """A file of a pinned revision that is in the cache costs no request."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub
 
     parts = re.fullmatch(rf"{HUB_PREFIX}([\w.-]+/[\w.-]+)(?:@(\S+))?", address)
     if not parts:
         raise ConfigError(f'model.weights is "{address}". Write it as {HUB_PREFIX}OWNER/NAME@REVISION.')
-    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
         return huggingface_hub.hf_hub_download(parts[1], file, revision=parts[2])
     except Exception as error:  # Its HTTP client's errors have no common base with its own.

@@ -51,6 +51,7 @@ class Training:
         device = choose_device(recipe.device)
         param = recipe.solver_parameter(recipe.train_net(self.deploy, self.card, dataset), work)
         self.solver = Solver(param, device, choose_precision(recipe.precision, device))
+        self.solver.check_snapshots()
         self.checkpoints = Checkpoints(self.solver, work, recipe.solver.keep_snapshots)
         if self.is_first:
             self.solver.monitor = self.checkpoints

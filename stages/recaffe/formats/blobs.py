@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError
 from recaffe.errors import FormatError, located
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike, output_file, read_bytes
+from recaffe.formats.kinds import first_bytes
 
 LEGACY_AXES = ("num", "channels", "height", "width")
 
@@ -41,6 +42,7 @@ def to_proto(array: np.ndarray, diff: np.ndarray | None = None, legacy: bool = F
 
 
 def read_blob(path: PathLike) -> np.ndarray:
+    first_bytes(path, "a binaryproto")
     try:
         blob = schema.BlobProto.FromString(read_bytes(path))
     except DecodeError:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -60,6 +60,8 @@ class Graph:
     nodes: tuple[Node, ...]
     kept: frozenset[Value]
     """What a run returns. Any other value may be freed, or never made."""
+    learning: bool = True
+    """Whether gradients will be taken through a run."""
 
     def run(self, given: Mapping[Value, Tensor]) -> dict[Value, Tensor]:
         """A node whose tops are all given is passed over. A given value is never written to."""
@@ -104,7 +106,7 @@ class Graph:
         return readers[0] if len(readers) == 1 and not readers[0].detached else None
 
     def replacing(self, replacements: Mapping[Node, Iterable[Node]]) -> "Graph":
-        return Graph(tuple(new for node in self.nodes for new in replacements.get(node, [node])), self.kept)
+        return replace(self, nodes=tuple(new for node in self.nodes for new in replacements.get(node, [node])))
 
     @cached_property
     def _schedule(self) -> list[tuple[Node, list[Value]]]:

@@ -31,7 +31,7 @@ class LoadReport:
 
 def load_weights(net: Network, path: PathLike, weights: Weights | None = None) -> LoadReport:
     """Copies all that matches, or after an error nothing. `weights` is the file's content, if it has been read."""
-    weights = read_weights(path) if weights is None else weights
+    weights = read_weights(path, net.definition) if weights is None else weights
     layers = [layer for layer in net.layers if layer.blobs]
     matched = [layer for layer in net.layers if layer.name in weights]
     if layers and not matched:

@@ -16,6 +16,7 @@ from recaffe.net.definition import check_types, for_state, net_state, with_split
 from recaffe.net.graph import Graph, Value
 from recaffe.net.hardware import prepare_process
 from recaffe.net.rewrites import rewritten
+from recaffe.net.rewrites.layout import lay_out_weights
 from recaffe.net.wiring import Wiring
 
 
@@ -57,11 +58,13 @@ class Network(nn.Module):
         self.outputs = sorted((name for name, value in self.values.items() if value not in read), key=str.encode)
         self.graph = Graph(tuple(wiring.nodes), frozenset([*map(self.value, self.outputs), *self.loss_weights]))
         """The plain graph, which keeps the outputs and the terms of the loss."""
-        self._plans: dict[frozenset[Value], Graph] = {}
+        self._plans: dict[tuple[frozenset[Value], bool, bool], Graph] = {}
         self.stored_blobs = self._distinct_blobs()
         """In the order of a solverstate's history, with frozen ones, and with shared ones once."""
         if sharing:
             self.share_with(sharing)
+        elif fast and self.definition.state.phase == schema.TRAIN:
+            lay_out_weights(self.layers)
 
     def value(self, name: str) -> Value:
         if name not in self.values:
@@ -69,11 +72,12 @@ class Network(nn.Module):
         return self.values[name]
 
     def plan(self, kept: frozenset[Value]) -> Graph:
-        """The graph that runs when these values are wanted."""
-        if kept not in self._plans:
-            plain = Graph(self.graph.nodes, kept)
-            self._plans[kept] = rewritten(plain) if self.fast else plain
-        return self._plans[kept]
+        """The graph that runs when these values are wanted, in the modes of gradient and precision that torch is now in."""
+        purpose = kept, torch.is_grad_enabled(), torch.is_autocast_enabled("cpu")
+        if purpose not in self._plans:
+            plain = Graph(self.graph.nodes, kept, learning=torch.is_grad_enabled())
+            self._plans[purpose] = rewritten(plain) if self.fast else plain
+        return self._plans[purpose]
 
     def run(
         self, given: Mapping[Value, Tensor] | None = None, kept: frozenset[Value] | None = None
@@ -126,6 +130,7 @@ class Network(nn.Module):
         for layer in self.layers:
             layer.hold([replacements.get(id(blob), blob) for blob in layer.blobs])
         self.stored_blobs = self._distinct_blobs()
+        self._plans.clear()
 
     def _distinct_blobs(self) -> list[Blob]:
         return list(dict.fromkeys(owner_of(blob) for layer in self.layers for blob in layer.blobs))

@@ -13,6 +13,7 @@ from recaffe.errors import ConfigError, located
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
 from recaffe.formats.solver_state import SolverState, read_solver_state, write_solver_state
+from recaffe.formats.weights import check_saveable
 from recaffe.layers.layer import Context
 from recaffe.net.graph import Value
 from recaffe.net.loading import load_weights
@@ -72,7 +73,7 @@ class Solver:
         """Steps to `max_iter`, and ends as Caffe does: with a snapshot, a last look at the loss, and a test."""
         param = self.param
         if param.snapshot_after_train:
-            check_writable(snapshot_paths(param, param.max_iter)[0])
+            self.check_snapshots()
         self.monitor.started()
         finished = self.step(param.max_iter - self.iter)
         if param.snapshot_after_train or not finished:
@@ -111,8 +112,14 @@ class Solver:
         """Refuses what would waste the run. It waits for the first update, as scripts do their surgery before that."""
         check_upsampling(self.net)
         if self.param.snapshot:
-            check_writable(snapshot_paths(self.param, self.iter)[0])
+            self.check_snapshots()
         self._checked = True
+
+    def check_snapshots(self) -> None:
+        weights_path, state_path = snapshot_paths(self.param, self.iter)
+        check_writable(weights_path)
+        check_saveable(weights_path, sum(blob.numel() for layer in self.net.layers for blob in layer.blobs))
+        check_saveable(state_path, self.updater.rule.histories * sum(blob.numel() for blob in self.net.stored_blobs))
 
     def compute_gradients(self) -> dict[Value, Tensor]:
         """Sums them over `iter_size` passes, and averages them over the ranks. Returns the last pass's values."""

@@ -1,7 +1,24 @@
 """Rewrites for speed, from graph to graph. Each is tested against the plain graph."""
 
 from recaffe.net.graph import Graph
+from recaffe.net.rewrites.band import thin_bands
+from recaffe.net.rewrites.convolution import fuse_convolutions
+from recaffe.net.rewrites.pointwise import fuse_normalisations, rectify_in_place
+from recaffe.net.rewrites.pruning import drop_identities, keep_only_sizes
+from recaffe.net.rewrites.upsampling import upsample_by_channel
+
+REWRITES = (
+    drop_identities,
+    keep_only_sizes,
+    thin_bands,
+    fuse_convolutions,
+    upsample_by_channel,
+    fuse_normalisations,
+    rectify_in_place,
+)
 
 
 def rewritten(graph: Graph) -> Graph:
+    for rewrite in REWRITES:
+        graph = rewrite(graph)
     return graph

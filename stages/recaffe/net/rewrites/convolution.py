@@ -1,0 +1,132 @@
+"""A Convolution and the pointwise layers after it, by the method that suits its shape."""
+
+import math
+from collections.abc import Sequence
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from recaffe.layers.activations import ReLU
+from recaffe.layers.arithmetic import Scale
+from recaffe.layers.blob import Derived
+from recaffe.layers.convolution import Convolution
+from recaffe.layers.layer import Layer, Shape
+from recaffe.layers.normalisation import BatchNorm
+from recaffe.net.graph import Graph, Node
+from recaffe.net.rewrites.fused import Fused, extended, fusing
+from recaffe.net.rewrites.layout import channels_last, is_planar
+from recaffe.net.rewrites.pointwise import is_rectifier, rectified, scales_channels
+from recaffe.net.rewrites.products import TILE, unfolded_convolution, winograd_convolution, winograd_weights
+
+WINOGRAD_CHANNELS = 128 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 64
+"""With fewer, the transforms cost what the products save. Wider vectors speed up only the products."""
+WINOGRAD_MAP_SIZE = 2**24
+"""Values. Its temporary arrays are five times the map."""
+WINOGRAD_TILES = {True: 48, False: 24}
+"""By whether the weights are being learned. With fewer, moving the fourfold weights costs more than it saves."""
+HEAVY_WEIGHTS = {True: 2**18, False: 2**23}
+"""Likewise. oneDNN copies weights into a layout of its own: at each step while they are learned, and otherwise once."""
+
+
+def fuse_convolutions(graph: Graph) -> Graph:
+    """Runs each Convolution channels-last, with the ReLU after it. Where nothing is being learned, BatchNorm and Scale
+    between the two are folded into its weights. Equal up to rounding.
+
+    The method depends on shapes and on the processor's kind, never on a timing, so that runs repeat bit for bit.
+    """
+
+    def match(graph: Graph, node: Node) -> Fused | None:
+        if not (type(node.layer) is Convolution and is_planar(node.layer)):
+            return None
+        chain = [node]
+        if not graph.learning:
+            chain = extended(graph, chain, lambda layer: isinstance(layer, BatchNorm) and layer.uses_stored_statistics)
+            chain = extended(graph, chain, scales_channels)
+        return FusedConvolution(extended(graph, chain, is_rectifier), graph.learning)
+
+    return fusing(graph, match)
+
+
+class FusedConvolution(Fused):
+    def __init__(self, chain: Sequence[Node], learning: bool) -> None:
+        super().__init__(chain)
+        self.learning = learning
+        self.members = [cast(Layer, node.layer) for node in chain]
+        self.layer = cast(Convolution, self.members[0])
+        self.slope = self.members[-1].param.negative_slope if isinstance(self.members[-1], ReLU) else None
+        self.sources = [blob for member in self.members for blob in member.blobs]
+        self._folded = Derived(self._fold)
+        self._transformed = Derived(lambda: winograd_weights(self._weights()[0]))
+        self._packed = Derived(self._pack)
+
+    def shapes(self, *bottoms: Shape) -> list[Shape]:
+        """Also chooses the method for a bottom of this shape."""
+        [top] = super().shapes(*bottoms)
+        self._bottom, self._size, self.method = bottoms[0], top[2:], self._best_method(bottoms[0], top)
+        return [top]
+
+    def _best_method(self, bottom: Shape, top: Shape) -> str:
+        layer, window = self.layer, self.layer.window
+        if not layer.blobs[0].is_cpu or not top[0]:
+            return "direct"
+        in_float32 = not torch.is_autocast_enabled("cpu")
+        if layer.groups == 1 and window.dilation == (1, 1):
+            tiles = top[0] * math.prod(-(-side // TILE) for side in top[2:])
+            if (
+                in_float32
+                and (window.kernel, window.stride) == ((3, 3), (1, 1))
+                and min(layer.inputs, layer.outputs) >= WINOGRAD_CHANNELS
+                and tiles >= WINOGRAD_TILES[self.learning]
+                and max(math.prod(top), math.prod(bottom)) <= WINOGRAD_MAP_SIZE
+            ):
+                return "winograd"
+            if layer.blobs[0].numel() >= HEAVY_WEIGHTS[self.learning] and top[0] * math.prod(top[2:]) <= layer.outputs:
+                return "unfolded"
+        return "packed" if in_float32 and not self.learning and torch.backends.mkldnn.is_available() else "direct"
+
+    def forward(self, *bottoms: Tensor) -> Tensor:
+        x, window = bottoms[0], self.layer.window
+        weight, bias = self._weights()
+        match self.method:
+            case "packed":
+                return self._packed_convolution(channels_last(x), bias)
+            case "winograd":
+                transformed = winograd_weights(weight) if self.learning else self._transformed.of(self.sources)
+                y = winograd_convolution(x, transformed, bias, window, self._size)
+            case "unfolded":
+                y = unfolded_convolution(x, weight, bias, window, self._size)
+            case _:
+                y = self.layer.convolve(channels_last(x), weight, bias)
+        return y if self.slope is None else rectified(y, self.slope)
+
+    def _weights(self) -> tuple[Tensor, Tensor | None]:
+        blobs = self.layer.blobs
+        if len(self.sources) > len(blobs):
+            return self._folded.of(self.sources)
+        return blobs[0], blobs[1] if len(blobs) > 1 else None
+
+    def _fold(self) -> tuple[Tensor, Tensor]:
+        weight, *biases = self.layer.blobs
+        factor, bias = weight.new_ones(len(weight)), biases[0] if biases else weight.new_zeros(len(weight))
+        for member in self.members:
+            if isinstance(member, BatchNorm):
+                mean, variance = member.stored_statistics()
+                factor = (variance + member.param.eps).rsqrt()
+                bias = (bias - mean) * factor
+            elif isinstance(member, Scale):
+                scale, *shift = member.blobs
+                factor, bias = factor * scale, bias * scale + sum(shift)
+        return weight * factor.view(-1, 1, 1, 1), bias
+
+    def _pack(self) -> Tensor:
+        window = self.layer.window
+        settings = window.pad, window.stride, window.dilation, self.layer.groups, self._bottom
+        return torch.ops.mkldnn._reorder_convolution_weight(self._weights()[0].detach(), *settings)
+
+    def _packed_convolution(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        """oneDNN applies the ReLU as it writes each value."""
+        window = self.layer.window
+        after = ("none", []) if self.slope is None else ("leaky_relu", [self.slope]) if self.slope else ("relu", [])
+        settings = window.pad, window.stride, window.dilation, self.layer.groups
+        return torch.ops.mkldnn._convolution_pointwise(x, self._packed.of(self.sources), bias, *settings, *after, "")

@@ -1,0 +1,45 @@
+"""One operation in the place of a chain of nodes."""
+
+from collections.abc import Callable, Sequence
+
+from torch import Tensor
+
+from recaffe.layers.layer import Shape, Tops
+from recaffe.net.graph import Graph, Node
+
+
+class Fused:
+    """It has the chain's shapes and errors, and until a subclass knows better, its arithmetic."""
+
+    def __init__(self, chain: Sequence[Node]) -> None:
+        self.chain = Graph(tuple(chain), frozenset(chain[-1].tops))
+        self.bottoms = tuple(bottom for node in chain for bottom in node.bottoms if bottom not in self.chain.makers)
+        self.tops = chain[-1].tops
+
+    @property
+    def place(self) -> str:
+        return self.chain.nodes[0].layer.place
+
+    def shapes(self, *bottoms: Shape) -> list[Shape]:
+        shapes = self.chain.shapes(dict(zip(self.bottoms, bottoms, strict=True)))
+        return [shapes[top] for top in self.tops]
+
+    def forward(self, *bottoms: Tensor) -> Tops:
+        values = self.chain.run(dict(zip(self.bottoms, bottoms, strict=True)))
+        return tuple(values[top] for top in self.tops)
+
+
+def fusing(graph: Graph, match: Callable[[Graph, Node], Fused | None]) -> Graph:
+    """The graph with each chain that `match` finds, from its first node on, as one node where its last stood."""
+    replacements: dict[Node, list[Node]] = {}
+    for node in graph.nodes:
+        if node not in replacements and not node.detached and (fused := match(graph, node)):
+            replacements |= {member: [] for member in fused.chain.nodes}
+            replacements[fused.chain.nodes[-1]] = [Node(fused, fused.bottoms, fused.tops)]
+    return graph.replacing(replacements)
+
+
+def extended(graph: Graph, chain: list[Node], fits: Callable[[object], bool]) -> list[Node]:
+    """The chain with the one node that reads its end as first bottom, if that node's layer fits."""
+    reader = graph.only_reader(chain[-1])
+    return [*chain, reader] if reader and reader.bottoms[0] == chain[-1].tops[0] and fits(reader.layer) else chain

@@ -1,0 +1,37 @@
+"""Channels-last memory, in which convolutions and pools run fastest. Shapes stay N×C×H×W."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from recaffe.layers.blob import Blob
+from recaffe.layers.convolution import Convolution
+from recaffe.layers.layer import Layer
+
+
+def is_planar(layer: Convolution) -> bool:
+    """Whether it takes one N×C×H×W bottom."""
+    return len(layer.spec.bottom) == 1 and layer.axis == 1 and len(layer.window.kernel) == 2
+
+
+def channels_last(x: Tensor) -> Tensor:
+    x = x.contiguous(memory_format=torch.channels_last)
+    # With one channel both layouts are the same memory, and torch goes by the strides alone.
+    return x.squeeze(1).unsqueeze(3).permute(0, 3, 1, 2) if x.shape[1] == 1 else x
+
+
+def lay_out_weights(layers: Iterable[Layer]) -> None:
+    """Stores learned kernels channels-last, as their gradients will come, so that no step has to convert either."""
+    layers = list(layers)
+    viewed = {id(blob._base) for layer in layers for blob in layer.blobs if not isinstance(blob, Blob)}
+    for layer in layers:
+        if type(layer) is Convolution and is_planar(layer):
+            weights = layer.blobs[0]
+            if (
+                isinstance(weights, Blob)
+                and weights.requires_grad
+                and not weights.is_lent
+                and id(weights) not in viewed
+            ):
+                weights.data = weights.data.contiguous(memory_format=torch.channels_last)
