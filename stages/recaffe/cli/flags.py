@@ -21,12 +21,12 @@ _TRUE, _FALSE = ("1", "t", "true", "y", "yes"), ("0", "f", "false", "n", "no")
 class Flag:
     default: bool | int | float | str | None
     help: str = ""
-    type: type | None = None
+    kind_of_value: type | None = None
     """Needed only where the default is None."""
 
     @property
     def kind(self) -> Any:
-        return self.type or type(self.default)
+        return self.kind_of_value or type(self.default)
 
 
 # Scripts pass these to every tool of Caffe's. Those without help change nothing here: the log goes to stderr anyway.
