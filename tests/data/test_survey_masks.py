@@ -229,7 +229,7 @@ def test_a_few_pixels_of_a_stray_colour_are_visibly_ignored(tmp_path):
             [with_palette(BINARY[0]), with_palette(BINARY[1], COLOURS[[0, 2]])] * 2,
             "--palettes colours",
             {"palettes": "colours"},
-            ([[0], ["#14c85a"], ["#e61e28"]], []),
+            ([["#000000"], ["#14c85a"], ["#e61e28"]], []),
         ),
         (
             [TRUTHS[0], COLOURS[TRUTHS[1]]],
@@ -353,4 +353,7 @@ def test_public_datasets_have_their_classes(corpus, folder, images, masks, class
 def test_labelme_outlines_give_the_masks_that_labelme_exported(corpus):
     drawn = look(corpus / "datasets/labelme-json", "data_annotated", "data_annotated")
     exported = look(corpus / "datasets/labelme-voc", "JPEGImages", "SegmentationClass")
-    assert same_classes(*(np.concatenate(labels_of(found)) for found in (drawn, exported)))
+    ours, theirs = (np.concatenate(labels_of(found)) for found in (drawn, exported))
+    indices = np.arange(256)
+    indices[:7] = [0, 5, 6, 7, 9, 15, 18]  # The export numbers all of VOC's classes, and we only those that are drawn.
+    assert (indices[ours] != theirs).sum() <= 1  # Of 544,000: one on the outline where a person meets the sofa.

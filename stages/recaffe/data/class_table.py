@@ -20,7 +20,7 @@ _MOST_SOLID_BLEND = 100
 class ClassTable:
     def __init__(self, config: DatasetConfig) -> None:
         self._config = config
-        self.names = [str(entry.name) for entry in config.classes]
+        self.names = [str(entry.name).strip() for entry in config.classes]
         if not 2 <= len(self.names) <= MAX_CLASSES:
             raise ConfigError(f"dataset.classes has {len(self.names)} entries. List from 2 to {MAX_CLASSES:,} classes.")
         [(name, count)] = Counter(self.names).most_common(1)

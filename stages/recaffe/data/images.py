@@ -73,19 +73,22 @@ class ImageFile:
 
     def pixels(self, gray: bool = False) -> np.ndarray:
         """H×W×3 BGR, or H×W if `gray`. uint8, or float32 from 0 to 255 for a deeper source."""
-        image = self.decode(cv2.IMREAD_GRAYSCALE if gray else cv2.IMREAD_COLOR)
+        is_deep_grey = self.mode.startswith(("I", "F"))  # OpenCV cannot decode all of these to colour.
+        image = self.decode(cv2.IMREAD_GRAYSCALE if gray or is_deep_grey else cv2.IMREAD_COLOR)
+        if is_deep_grey and not gray:
+            image = np.broadcast_to(image[..., None], (*image.shape, 3))
         if image.dtype == np.uint8:
             return image
         if image.dtype.kind in "iu":
             limits = np.iinfo(image.dtype)
-            scaled = np.subtract(image, limits.min, dtype=np.float32)
+            scaled = np.subtract(image, limits.min, dtype=np.float32, order="C")
             return np.divide(scaled, (limits.max - limits.min) // 255, out=scaled)
         if not 0 <= image.min() <= image.max() <= 1:
             raise DataError(
                 f"{self.place} holds floats from {image.min():g} to {image.max():g}. "
                 "Scale all your images alike to between 0 and 1, or save them with 16 bits."
             )
-        return np.multiply(image, 255, dtype=np.float32)
+        return np.multiply(image, 255, dtype=np.float32, order="C")
 
     def is_plain(self, gray: bool = False) -> bool:
         """Whether a PNG or JPEG of 8 bits, decoded as stored, gives `pixels(gray)`."""

@@ -31,7 +31,7 @@ class Entry:
     def file(self, root: PathLike) -> str:
         """Caffe joins the two with no separator, so a root may also be the start of a name."""
         name = self.path.replace("\\", "/")
-        return f"{root}/{name}" if root and Path(root).is_dir() else f"{root}{name}"
+        return str(Path(root, name.lstrip("/"))) if root and Path(root).is_dir() else f"{root}{name}"
 
 
 def read_list(path: PathLike, any_labels: bool = False) -> list[Entry]:

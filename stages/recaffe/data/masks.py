@@ -68,6 +68,7 @@ def rgb_of(value: Value) -> Colour:
 
 def canonical(value: Value) -> Value:
     """One spelling for a value as a user types it."""
+    value = value.strip() if isinstance(value, str) else value
     if isinstance(value, str) and re.fullmatch("0|-?[1-9][0-9]*", value):
         return int(value)
     return colour_value(*rgb_of(value)) if is_colour(value) else value

@@ -6,15 +6,25 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from recaffe.data.blends import NOISE, colours_of, in_between, is_mixture, opposite_neighbours, solid
+from recaffe.data.blends import (
+    NOISE,
+    SAME_COLOUR,
+    colours_of,
+    in_between,
+    is_mixture,
+    on_colour_edge,
+    picture_of,
+    smooth,
+    solid,
+)
 from recaffe.data.masks import ANNOTATIONS, TRANSPARENT, Mask, Value
 from recaffe.data.pairs import Pair
 from recaffe.errors import DataError
 
-_SAME_COLOUR = 8
-"""JPEG keeps a flat area this near to its colour."""
 _BRIGHT = 64
 _MANY_VALUES = 16
+_PATCH = 9
+"""The fewest pixels that show a painted colour in a blended mask."""
 _SOLID_AREA = 30
 """Solid pixels enough to show a class of its own, even close to another's colour."""
 
@@ -27,9 +37,17 @@ class Tally:
     """Pixels inside an area of this value."""
     edge: int
     """Pixels where two other values meet."""
+    smooth: int
+    """Pixels inside an area of nearly this value."""
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.value, self.pixels + other.pixels, self.solid + other.solid, self.edge + other.edge)
+        sums = (
+            self.pixels + other.pixels,
+            self.solid + other.solid,
+            self.edge + other.edge,
+            self.smooth + other.smooth,
+        )
+        return Tally(self.value, *sums)
 
 
 @dataclass(frozen=True)
@@ -70,10 +88,9 @@ def take_census(pair: Pair) -> Census:
     blended = not mask.is_annotation and _is_blended(mask.by_colour(), pixels, inside, pair.mask)
     if blended:
         mask = mask.by_colour()
-    edge = mask.count(_on_colour_edge(mask) if blended else in_between(mask.regions))
-    tallies = [
-        Tally(*counts) for counts in zip(mask.values, pixels.tolist(), inside.tolist(), edge.tolist(), strict=True)
-    ]
+        tallies = _blended_tallies(mask, pixels, inside)
+    else:
+        tallies = _tallies(mask, pixels, inside, mask.count(in_between(mask.regions)), inside)
     drawn_on = None
     if image.orientation != 1 and not mask.upright and (len(ways) > 1 or image.size != image.stored_size):
         drawn_on = _better_fit(ways, image.pixels()) if len(ways) > 1 else next(iter(ways))
@@ -82,7 +99,7 @@ def take_census(pair: Pair) -> Census:
         pair.split,
         image.size,
         mask.encoding,
-        _painted(tallies) if blended else tallies,
+        tallies,
         dict(zip(mask.values, mask.colours or [], strict=False)),
         blended,
         drawn_on,
@@ -101,7 +118,7 @@ def clusters(tallies: list[Tally]) -> list[list[Tally]]:
     """Near colours together, each group led by the one with most evidence."""
     tallies = sorted(tallies, key=lambda tally: (tally.solid, tally.pixels - tally.edge), reverse=True)
     colours = colours_of([tally.value for tally in tallies])
-    reach = np.array([_SAME_COLOUR if tally.solid >= _SOLID_AREA else NOISE for tally in tallies])
+    reach = np.array([SAME_COLOUR if tally.solid >= _SOLID_AREA else NOISE for tally in tallies])
     is_clear = np.array([tally.value == TRANSPARENT for tally in tallies])
     waiting = np.arange(len(tallies))
     groups = []
@@ -135,38 +152,34 @@ def _is_blended(mask: Mask, pixels: np.ndarray, inside: np.ndarray, path: Path) 
     return len(areas) <= _MANY_VALUES and bool((np.abs(specks[:, None] - bright).max(axis=2) <= 3).any())
 
 
-def _on_colour_edge(mask: Mask) -> np.ndarray:
-    """Pixels near a change of colour, except on a line that has the same colour on both sides."""
-    picture = colours_of(mask.values).astype(np.uint8)[mask.regions]
-
-    def differs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return cv2.inRange(cv2.absdiff(a, b), (0, 0, 0), (NOISE, NOISE, NOISE)) == 0
-
-    changes, on_line = np.zeros((2, *mask.regions.shape), bool)
-    for before, after in opposite_neighbours(picture, distance=3):
-        across = differs(before, after)
-        changes |= across
-        on_line |= ~across & differs(before, picture)
-    return changes & ~on_line
-
-
-def _painted(tallies: list[Tally]) -> list[Tally]:
+def _blended_tallies(mask: Mask, pixels: np.ndarray, inside: np.ndarray) -> list[Tally]:
     """Colours that fill an area; or that form lines and dots, and are no shade between two others."""
-    groups = [(group, sum(group[1:], group[0])) for group in clusters(tallies)]
+    picture = picture_of(mask.regions, mask.values)
+    is_smooth = smooth(picture)
+    counts = (pixels, inside, mask.count(on_colour_edge(picture) & ~is_smooth), mask.count(is_smooth))
+    groups = [(group, sum(group[1:], group[0])) for group in clusters(_tallies(mask, *counts))]
     kept = [
         (group, total)
         for group, total in groups
-        if group[0].solid >= 9 or total.pixels - total.edge >= max(12, 0.3 * total.pixels)
+        if total.smooth >= _PATCH or total.pixels - total.edge >= max(_PATCH, 0.3 * total.pixels)
     ]
     leaders = colours_of([total.value for _, total in kept])
     painted = []
     for place, (group, total) in enumerate(kept):
+        # A painted colour is a peak among its neighbours, and the shades of a soft edge are not.
         offsets = np.abs(colours_of([tally.value for tally in group]) - leaders[place]).max(axis=1)
-        peak = sum(tally.pixels for tally, offset in zip(group, offsets, strict=True) if offset <= _SAME_COLOUR)
-        is_shade = 2 * peak < total.pixels and is_mixture(leaders[place], np.delete(leaders, place, axis=0), NOISE / 2)
-        if group[0].solid >= _SOLID_AREA or not is_shade:
+        peak = sum(tally.pixels for tally, offset in zip(group, offsets, strict=True) if offset <= SAME_COLOUR)
+        if (
+            group[0].solid >= _SOLID_AREA
+            or 2 * peak >= total.pixels
+            or not is_mixture(leaders[place], np.delete(leaders, place, axis=0), NOISE / 2)
+        ):
             painted.append(total)
     return painted
+
+
+def _tallies(mask: Mask, *counts: np.ndarray) -> list[Tally]:
+    return [Tally(*row) for row in zip(mask.values, *(count.tolist() for count in counts), strict=True)]
 
 
 def _better_fit(ways: dict[str, np.ndarray], image: np.ndarray) -> str | None:

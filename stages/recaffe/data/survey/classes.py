@@ -1,6 +1,7 @@
 """From the values in a dataset's masks to its table of classes."""
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -72,15 +73,23 @@ def value_table(censuses: list[Census], names: list[Named], ignore: list[Value] 
     kept = sorted(members.keys() - ignored, key=_order)
     _refuse_unrelated_encodings(joined, kept)
 
-    class_names = _named(kept, members, ignored, names) if names else _default_names(kept)
+    in_colour = all(census.encoding == "colour" for census in censuses) and any(map(is_colour, kept))
+
+    def spelt(values: Iterable[Value]) -> list[Value]:
+        """Among colours, a grey is written as one."""
+        return [
+            f"#{v:02x}{v:02x}{v:02x}" if in_colour and isinstance(v, int) else v for v in sorted(values, key=_order)
+        ]
+
+    class_names = _named(kept, members, ignored, names) if names else _default_names(kept, spelt)
     if ignore is None and len(class_names) > 2:
         ignored |= {meant for meant, name in class_names.items() if name.lower() in _VOID_NAMES}
     shown = {index: colour for census in censuses for index, colour in census.palette.items()}
     for meant, name in class_names.items():
         if meant not in ignored:
-            values = sorted(members.get(meant, [meant]), key=_order)
+            values = spelt(members.get(meant, [meant]))
             table.classes.append(ClassConfig(name, values, _picture_colour(values, shown)))
-    table.ignore = sorted((value for meant in ignored for value in members.get(meant, [meant])), key=_order)
+    table.ignore = spelt(value for meant in ignored for value in members.get(meant, [meant]))
     return table
 
 
@@ -106,10 +115,9 @@ def _meanings(censuses: list[Census], names: list[Named]) -> dict[Value, Value]:
     # Foreground is 1 in some masks, 255 in others, and one colour in others still.
     foregrounds = set(meaning.values()) - {0}
     others = foregrounds - _FOREGROUNDS
-    shares_encoding = others and in_colour & foregrounds - others
-    if all(len(held - {0}) <= 1 for held in files) and len(others) <= sum(map(is_colour, others)) <= 1:
-        if not shares_encoding:
-            meaning = {value: meant and min(foregrounds, key=_order) for value, meant in meaning.items()}
+    is_one_colour = len(others) == 1 and all(map(is_colour, others)) and not in_colour & _FOREGROUNDS
+    if all(len(held - {0}) <= 1 for held in files) and (not others or is_one_colour):
+        return {value: meant and min(foregrounds, key=_order) for value, meant in meaning.items()}
     return meaning
 
 
@@ -144,15 +152,15 @@ def _is_ground(value: Value, censuses: list[Census]) -> bool:
 
 def _refuse_unrelated_encodings(censuses: list[Census], kept: list[Value]) -> None:
     indices = {value for value in kept if isinstance(value, int) and 0 < value < _SMALL // 4}
-    visible = {value for value in kept if max(rgb_of(value)) >= _SMALL and (is_colour(value) or len(kept) < 16)}
+    visible = {value for value in kept if max(rgb_of(value)) >= _SMALL and (is_colour(value) or len(kept) < 16)} - {255}
     with_indices = [census for census in censuses if indices.intersection(census.values)]
     with_visible = [census for census in censuses if visible.intersection(census.values)]
     if with_indices and with_visible and not any(visible.intersection(census.values) for census in with_indices):
         first, second = with_indices[0], with_visible[0]
         if first.encoding != second.encoding or len(first.values) > 2:
             raise DataError(
-                f"{first.path} holds {_listed(first.values)}, and {second.path} holds {_listed(second.values)}. Nothing "
-                'tells which belong together. Pass --class-names FILE, with a line such as "1, road, #804080" for each.'
+                f"{first.path} holds {_listed(first.values)}, and {second.path} holds {_listed(second.values)}. "
+                'Nothing tells which belong together. Pass --class-names FILE, with lines such as "1, road, #804080".'
             )
 
 
@@ -183,10 +191,10 @@ def _distinct_names(names: dict[Value, str]) -> dict[Value, str]:
     return {meant: name if given.count(name) == 1 else f"{name} ({meant})" for meant, name in names.items()}
 
 
-def _default_names(kept: list[Value]) -> dict[Value, str]:
+def _default_names(kept: list[Value], spelt: Callable[[list[Value]], list[Value]]) -> dict[Value, str]:
     if len(kept) == 2 and kept[0] in (0, TRANSPARENT):
         return dict(zip(kept, ("background", "foreground"), strict=True))
-    return {meant: f"class_{str(meant).lstrip('#')}" for meant in kept}
+    return {meant: f"class_{str(*spelt([meant])).lstrip('#')}" for meant in kept}
 
 
 def _picture_colour(values: list[Value], palette: dict[Value, Value]) -> str | None:

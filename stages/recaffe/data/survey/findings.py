@@ -29,7 +29,7 @@ from recaffe.errors import DataError, RecaffeError
 _COMMENTS = {
     "root": "The other paths are relative to this one.",
     "val_fraction": "An image is held out for val if the hash of its name is below this, so new images move no others.",
-    "classes": "One a line, in the order of the model's outputs. Rename them freely; to join two, list both values in one.",
+    "classes": "One a line, in the order of the model's outputs. Rename at will; to join two, put both values in one.",
     "ignore": "Values that count neither in the loss nor in the scores.",
     "palettes": "What a palette PNG's values are: its indices or its colours.",
     "blended_edges": "Pixels that JPEG or anti-aliasing has blended go to the nearest class around them.",
@@ -159,7 +159,7 @@ def _class_names(config: DatasetConfig, choices: Choices) -> dict[Path, list[Nam
 
 def _counts(config: DatasetConfig, censuses: list[Census]) -> tuple[np.ndarray, np.ndarray]:
     """Pixels and images for each class, and last for what is ignored."""
-    rows = {value: row for row, entry in enumerate(config.classes) for value in entry.values}
+    rows = {canonical(value): row for row, entry in enumerate(config.classes) for value in entry.values}
     pixels, holders = np.zeros((2, len(config.classes) + 1), np.int64)
     for census in censuses:
         held = [rows.get(value, -1) for value in census.values]
@@ -188,4 +188,6 @@ def _flow(value: Any) -> str:
         return "[" + ", ".join(map(_flow, value)) + "]"
     if isinstance(value, str):
         value = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
+    if value == "???":  # OmegaConf's mark for a missing value has no escape, and the class table strips spaces.
+        value += " "
     return json.dumps(value, ensure_ascii=False)

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from recaffe.data.blends import colours_of, is_mixture
-from recaffe.data.masks import Value
+from recaffe.data.blends import NOISE, colours_of, is_mixture
+from recaffe.data.masks import TRANSPARENT, Value
 from recaffe.data.survey.census import Census, Tally, clusters, totals
 from recaffe.errors import DataError
 
 _CLEARLY_APART = 16
 _MOST_PAINTED_COLOURS = 64
+_SMALLEST_AREA = 9
 
 
 def palette_reading(censuses: list[Census]) -> str:
@@ -51,14 +52,7 @@ def without_blends(censuses: list[Census]) -> tuple[list[Census], list[Value]]:
     blends = _edge_shades(clean)
     exact = [value for value in clean if value not in blends]
 
-    # JPEG moves a colour a little, and differently in each file.
-    names: dict[Value, Value] = {}
-    for group in clusters(list(totals([t for census in censuses if census.blended for t in census.tallies]).values())):
-        leader = group[0].value
-        offsets = np.abs(colours_of(exact) - colours_of([leader])).max(axis=1)
-        if leader not in exact and len(exact) and offsets.min() <= _CLEARLY_APART:
-            leader = exact[offsets.argmin()]
-        names |= {tally.value: leader for tally in group}
+    names = _painted_colours([tally for census in censuses if census.blended for tally in census.tallies], exact)
 
     def cleaned(census: Census) -> Census:
         if census.blended:
@@ -66,6 +60,30 @@ def without_blends(censuses: list[Census]) -> tuple[list[Census], list[Value]]:
         return replace(census, tallies=[tally for tally in census.tallies if tally.value not in blends])
 
     return [cleaned(census) for census in censuses], sorted(blends, key=str)
+
+
+def _painted_colours(tallies: list[Tally], exact: list[Value]) -> dict[Value, Value]:
+    """For each value in the blended masks, the colour that was painted. JPEG moves it a little in each file."""
+    groups = clusters(list(totals(tallies).values()))
+    painted = list(exact)
+    for group in groups:
+        leader = group[0].value
+        others = colours_of([*exact, *(other[0].value for other in groups if other is not group)])
+        is_thin = sum(tally.smooth for tally in group) < _SMALLEST_AREA
+        is_shade = is_thin and is_mixture(colours_of([leader])[0], others, NOISE / 2)
+        is_known = (_offsets(leader, exact) <= _CLEARLY_APART).any() and (leader != TRANSPARENT or leader in exact)
+        if not is_shade and not is_known:
+            painted.append(leader)
+    names = {}
+    for group in groups:
+        leader = group[0].value
+        nearest = leader if leader in painted else painted[_offsets(leader, painted).argmin()]
+        names |= {tally.value: nearest for tally in group}
+    return names
+
+
+def _offsets(value: Value, others: list[Value]) -> np.ndarray:
+    return np.abs(colours_of(others) - colours_of([value])).max(axis=1)
 
 
 def _edge_shades(tallies: dict[Value, Tally]) -> set[Value]:
