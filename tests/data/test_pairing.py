@@ -10,6 +10,8 @@ from recaffe.data.survey import Choices, survey
 from recaffe.errors import DataError, FormatError
 from tests.data.drawing import image_of, label_of, labels_of, look, save, write_json
 
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
+
 LABEL = label_of(0)[:24, :48]
 
 

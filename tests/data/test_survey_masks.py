@@ -29,6 +29,8 @@ from tests.data.drawing import (
     write_pairs,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
+
 TRUTHS = [label_of(seed) for seed in range(6)]
 BINARY = [label_of(seed, 2) for seed in range(6)]
 VOC = np.array([voc_colour(index) for index in range(256)], np.uint8)
@@ -191,6 +193,16 @@ def test_a_rare_class_stays_a_class_beside_blends(tmp_path, suffix):
     found = look(tmp_path)
     assert len(found.config.classes) == 4
     assert 50 <= np.bincount(np.ravel(labels_of(found))).min() <= 80
+
+
+@pytest.mark.parametrize("size", [(4, 4), (1, 14)])
+def test_a_tiny_class_of_one_exact_colour_stays_among_soft_edges(tmp_path, size):
+    masks = [discs(seed, COLOURS[:3], True) for seed in range(3)]
+    masks[2][80 : 80 + size[0], 100 : 100 + size[1]] = (40, 60, 255)
+    write_pairs(tmp_path, masks)
+    found = look(tmp_path)
+    assert ["#283cff"] in table_of(found)[0]
+    assert np.bincount(np.ravel(labels_of(found))).min() == size[0] * size[1]
 
 
 @pytest.mark.parametrize(("suffix", "line"), [(".jpg", cv2.LINE_8), (".png", cv2.LINE_AA)])

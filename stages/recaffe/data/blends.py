@@ -19,6 +19,11 @@ def colours_of(values: Sequence[Value]) -> np.ndarray:
     return np.array([rgb_of(value) for value in values], np.float32).reshape(-1, 3)
 
 
+def offsets_from(value: Value, others: Sequence[Value]) -> np.ndarray:
+    """How far each of the others is from the value, in the channel where they differ most."""
+    return np.abs(colours_of(others) - colours_of([value])).max(axis=1)
+
+
 def picture_of(regions: np.ndarray, values: Sequence[Value]) -> np.ndarray:
     return colours_of(values).clip(0, 255).astype(np.uint8)[regions]
 

@@ -12,6 +12,7 @@ from recaffe.data.blends import (
     colours_of,
     in_between,
     is_mixture,
+    offsets_from,
     on_colour_edge,
     picture_of,
     smooth,
@@ -79,7 +80,7 @@ class Census:
 
     def renamed(self, names: dict[Value, Value]) -> "Census":
         tallies = [replace(tally, value=names.get(tally.value, tally.value)) for tally in self.tallies]
-        return replace(self, tallies=list(totals(tallies).values()))
+        return replace(self, tallies=list(totals([replace(self, tallies=tallies)]).values()))
 
 
 def take_census(pair: Pair) -> Census:
@@ -107,9 +108,9 @@ def take_census(pair: Pair) -> Census:
     )
 
 
-def totals(tallies: list[Tally]) -> dict[Value, Tally]:
+def totals(censuses: list[Census]) -> dict[Value, Tally]:
     summed: dict[Value, Tally] = {}
-    for tally in tallies:
+    for tally in (tally for census in censuses for tally in census.tallies):
         summed[tally.value] = summed[tally.value] + tally if tally.value in summed else tally
     return summed
 
@@ -157,25 +158,33 @@ def _blended_tallies(mask: Mask, pixels: np.ndarray, inside: np.ndarray) -> list
     picture = picture_of(mask.regions, mask.values)
     is_smooth = smooth(picture)
     counts = (pixels, inside, mask.count(on_colour_edge(picture) & ~is_smooth), mask.count(is_smooth))
-    groups = [(group, sum(group[1:], group[0])) for group in clusters(_tallies(mask, *counts))]
-    kept = [
-        (group, total)
-        for group, total in groups
-        if total.smooth >= _PATCH or total.pixels - total.edge >= max(_PATCH, 0.3 * total.pixels)
-    ]
-    leaders = colours_of([total.value for _, total in kept])
+    groups = clusters(_tallies(mask, *counts))
+    sums = [sum(group[1:], group[0]) for group in groups]
+    is_visible = np.array([max(total.smooth, _off_edge(total)) >= _PATCH for total in sums])
+    leaders = colours_of([total.value for total in sums])
     painted = []
-    for place, (group, total) in enumerate(kept):
-        # A painted colour is a peak among its neighbours, and the shades of a soft edge are not.
-        offsets = np.abs(colours_of([tally.value for tally in group]) - leaders[place]).max(axis=1)
-        peak = sum(tally.pixels for tally, offset in zip(group, offsets, strict=True) if offset <= SAME_COLOUR)
-        if (
-            group[0].solid >= _SOLID_AREA
-            or 2 * peak >= total.pixels
-            or not is_mixture(leaders[place], np.delete(leaders, place, axis=0), NOISE / 2)
-        ):
+    for place, (group, total) in enumerate(zip(groups, sums, strict=True)):
+        others = leaders[is_visible & (np.arange(len(sums)) != place)]
+        is_shade = group[0].solid < _SOLID_AREA and is_mixture(leaders[place], others, NOISE / 2)
+        is_one_colour = not mask.lossy and 2 * group[0].pixels >= max(total.pixels, _PATCH)
+        if is_one_colour and (group[0].solid or not is_shade):
+            painted.append(replace(total, smooth=total.pixels))  # However small, it is too uniform for a blend.
+        elif is_visible[place] and (_has_peak(group) or not is_shade):
             painted.append(total)
     return painted
+
+
+def _off_edge(tally: Tally) -> int:
+    """The pixels in lines and dots; none if they are few beside those on edges."""
+    count = tally.pixels - tally.edge
+    return count if count >= 0.3 * tally.pixels else 0
+
+
+def _has_peak(group: list[Tally]) -> bool:
+    """A painted colour stands out among its neighbours, and the shades of a soft edge do not."""
+    offsets = offsets_from(group[0].value, [tally.value for tally in group])
+    pixels = np.array([tally.pixels for tally in group])
+    return bool(2 * pixels[offsets <= SAME_COLOUR].sum() >= pixels.sum())
 
 
 def _tallies(mask: Mask, *counts: np.ndarray) -> list[Tally]:

@@ -1,5 +1,6 @@
 """From the values in a dataset's masks to its table of classes."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from recaffe.data.annotations import BACKGROUND, IGNORE
 from recaffe.data.config import ClassConfig
 from recaffe.data.masks import TRANSPARENT, Value, canonical, colour_value, is_colour, rgb_of
 from recaffe.data.overlays import voc_colour
-from recaffe.data.survey.census import Census, totals
+from recaffe.data.survey.census import Census, Tally, totals
 from recaffe.data.survey.names import Named
 from recaffe.errors import DataError
 
@@ -19,6 +20,7 @@ _VOID_NAMES = (IGNORE, "ignore", "void")
 _SMALL = 64
 """Numbers below this are class indices; greys above it were chosen to be seen."""
 _STRAY_PIXELS = 12
+_RARE_SHARE = 0.002
 
 
 class Misfit(DataError):
@@ -66,10 +68,9 @@ def value_table(censuses: list[Census], names: list[Named], ignore: list[Value] 
         if absent := [value for value in ignore if value not in meaning]:
             raise DataError(f"--ignore names {absent[0]}, which no mask holds. They hold: {_listed(list(meaning))}.")
         ignored = {meaning[value] for value in ignore}
-    for tally in totals([tally for census in joined for tally in census.tallies]).values():
-        if is_colour(tally.value) and tally.pixels < _STRAY_PIXELS and not tally.solid and len(members) > 2:
-            ignored.add(tally.value)
-            table.notes.append(f"{tally.value} is ignored: it covers only {tally.pixels} pixels. It may be a slip.")
+    for tally in _doubtful_colours(joined):
+        ignored.add(tally.value)
+        table.notes.append(f"{tally.value} is ignored: its {tally.pixels:,} pixels look like a slip or a smear.")
     kept = sorted(members.keys() - ignored, key=_order)
     _refuse_unrelated_encodings(joined, kept)
 
@@ -144,9 +145,20 @@ def _void_values(censuses: list[Census], names: list[Named]) -> set[Value]:
     return void | {top}
 
 
+def _doubtful_colours(censuses: list[Census]) -> list[Tally]:
+    """A few stray pixels; or, in blended masks, a rare colour with no body, as JPEG makes of thin things."""
+    colours = [tally for tally in totals(censuses).values() if is_colour(tally.value)]
+    in_clean_masks = totals([census for census in censuses if not census.blended])
+    rare = _RARE_SHARE * sum(math.prod(census.size) for census in censuses)
+    strays = [tally for tally in colours if tally.pixels < _STRAY_PIXELS and not tally.solid]
+    thin = [tally for tally in colours if tally.value not in in_clean_masks and 10 * tally.smooth < tally.pixels < rare]
+    doubtful = list(dict.fromkeys(strays + thin))
+    return doubtful if len(totals(censuses)) - len(doubtful) >= 2 else []
+
+
 def _is_ground(value: Value, censuses: list[Census]) -> bool:
     """Whether it covers more than black does, so that black is something drawn on it."""
-    tallies = totals([tally for census in censuses for tally in census.tallies])
+    tallies = totals(censuses)
     return tallies[value].pixels > tallies[0].pixels
 
 

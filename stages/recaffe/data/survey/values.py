@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recaffe.data.blends import NOISE, colours_of, is_mixture
+from recaffe.data.blends import NOISE, colours_of, is_mixture, offsets_from
 from recaffe.data.masks import TRANSPARENT, Value
 from recaffe.data.survey.census import Census, Tally, clusters, totals
 from recaffe.errors import DataError
@@ -48,11 +48,11 @@ def palette_reading(censuses: list[Census]) -> str:
 
 def without_blends(censuses: list[Census]) -> tuple[list[Census], list[Value]]:
     """The same censuses with one value for each painted colour, and the values of clean masks that are only blends."""
-    clean = totals([tally for census in censuses if not census.blended for tally in census.tallies])
+    clean = totals([census for census in censuses if not census.blended])
     blends = _edge_shades(clean)
     exact = [value for value in clean if value not in blends]
 
-    names = _painted_colours([tally for census in censuses if census.blended for tally in census.tallies], exact)
+    names = _painted_colours([census for census in censuses if census.blended], exact)
 
     def cleaned(census: Census) -> Census:
         if census.blended:
@@ -62,28 +62,24 @@ def without_blends(censuses: list[Census]) -> tuple[list[Census], list[Value]]:
     return [cleaned(census) for census in censuses], sorted(blends, key=str)
 
 
-def _painted_colours(tallies: list[Tally], exact: list[Value]) -> dict[Value, Value]:
+def _painted_colours(censuses: list[Census], exact: list[Value]) -> dict[Value, Value]:
     """For each value in the blended masks, the colour that was painted. JPEG moves it a little in each file."""
-    groups = clusters(list(totals(tallies).values()))
+    groups = clusters(list(totals(censuses).values()))
     painted = list(exact)
     for group in groups:
         leader = group[0].value
         others = colours_of([*exact, *(other[0].value for other in groups if other is not group)])
         is_thin = sum(tally.smooth for tally in group) < _SMALLEST_AREA
         is_shade = is_thin and is_mixture(colours_of([leader])[0], others, NOISE / 2)
-        is_known = (_offsets(leader, exact) <= _CLEARLY_APART).any() and (leader != TRANSPARENT or leader in exact)
+        is_known = (offsets_from(leader, exact) <= _CLEARLY_APART).any() and (leader != TRANSPARENT or leader in exact)
         if not is_shade and not is_known:
             painted.append(leader)
     names = {}
     for group in groups:
         leader = group[0].value
-        nearest = leader if leader in painted else painted[_offsets(leader, painted).argmin()]
+        nearest = leader if leader in painted else painted[offsets_from(leader, painted).argmin()]
         names |= {tally.value: nearest for tally in group}
     return names
-
-
-def _offsets(value: Value, others: list[Value]) -> np.ndarray:
-    return np.abs(colours_of(others) - colours_of([value])).max(axis=1)
 
 
 def _edge_shades(tallies: dict[Value, Tally]) -> set[Value]:
