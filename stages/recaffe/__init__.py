@@ -1,0 +1,48 @@
+"""Caffe's toolchain and the FCN segmentation recipe, on PyTorch.
+
+`import recaffe as caffe` gives pycaffe's names. Each is imported at its first use, so this module loads no torch.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from recaffe.pycaffe import aliases as _aliases
+
+TRAIN, TEST = 0, 1
+
+_NAMES_BY_MODULE = {
+    "recaffe.errors": "RecaffeError",
+    "recaffe.fcn.config": "PredictionConfig",
+    "recaffe.fcn.prediction": "Segmenter",
+    "recaffe.net.spec": "NetSpec params to_proto",
+    "recaffe.pycaffe.classifier": "Classifier",
+    "recaffe.pycaffe.glog": "init_log log",
+    "recaffe.pycaffe.net": "Net layer_type_list",
+    "recaffe.pycaffe.python_layer": "Layer",
+    "recaffe.pycaffe.settings": "set_device set_mode_cpu set_mode_gpu set_precision set_random_seed",
+    "recaffe.pycaffe.solvers": (
+        "get_solver AdaDeltaSolver AdaGradSolver AdamSolver NesterovSolver RMSPropSolver SGDSolver"
+    ),
+}
+_HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
+_SUBMODULES = ["layers", *_aliases.SUBMODULES]
+
+__all__ = ["TEST", "TRAIN"]
+__all__ += [*_HOMES, "io", "layers"]
+
+_aliases.provide_submodules(__name__)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"{__name__}.{name}")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("recaffe")
+    if name not in _HOMES:
+        raise AttributeError(f"recaffe has no {name}. docs/caffe.md lists the parts of pycaffe that it has.")
+    globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES, *_SUBMODULES})

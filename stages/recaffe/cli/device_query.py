@@ -1,0 +1,38 @@
+"""`recaffe device_query`."""
+
+from recaffe.cli.caffe_flags import gpus_of, parse_caffe_flags
+from recaffe.cli.flags import glog
+from recaffe.pycaffe.glog import logger
+
+USAGE = """usage: recaffe device_query [-gpu 0,1]
+
+Describes these GPUs, or all of them."""
+
+
+def main(arguments: list[str]) -> None:
+    flags = parse_caffe_flags(arguments, USAGE, "", "gpu")
+
+    import torch
+
+    from recaffe.pycaffe.settings import gpu_or_cpu
+
+    with glog(flags):
+        logger().info(f"Querying GPUs {flags.gpu}")
+        gpus = gpus_of(flags.gpu or "all")
+        if not torch.cuda.is_available():
+            logger().warning("torch finds no GPU, so everything runs on the CPU.")
+            return
+        for gpu in gpus:
+            properties = torch.cuda.get_device_properties(gpu_or_cpu(gpu))
+            facts = {
+                "Device id": gpu,
+                "Major revision number": properties.major,
+                "Minor revision number": properties.minor,
+                "Name": properties.name,
+                "Total global memory": properties.total_memory,
+                "Warp size": properties.warp_size,
+                "Maximum threads per multiprocessor": properties.max_threads_per_multi_processor,
+                "Number of multiprocessors": properties.multi_processor_count,
+            }
+            for name, value in facts.items():
+                logger().info(f"{name + ':':30} {value}")

@@ -1,0 +1,78 @@
+"""`recaffe extract_features`."""
+
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from recaffe.cli.caffe_flags import device_of, gpus_of
+from recaffe.cli.flags import glog, parse_flags
+from recaffe.errors import ConfigError, NetError, OutputError
+from recaffe.formats import datum, schema
+from recaffe.formats.database import write_database
+from recaffe.formats.files import output_folder
+from recaffe.pycaffe.glog import logger
+
+if TYPE_CHECKING:
+    from recaffe.net.network import Network
+
+USAGE = """usage: recaffe extract_features WEIGHTS MODEL BLOB[,…] DB[,…] BATCHES lmdb|leveldb [CPU|GPU [ID]]
+
+Writes each blob to a new database, one record for each sample. With `all` as BATCHES, each record of the net's
+database or list is read exactly once."""
+
+
+def main(arguments: list[str]) -> None:
+    flags, positional = parse_flags(arguments, USAGE, {})
+    if not 6 <= len(positional) <= 8:
+        raise ConfigError(f"There are {len(positional)} arguments. The {USAGE.splitlines()[0]}")
+    weights, model, blob_list, database_list, count, backend, *hardware = positional
+    mode, gpu = [*hardware, *["CPU", "0"][len(hardware) :]]
+    if count != "all" and not (count.isdecimal() and int(count)):
+        raise ConfigError(f'BATCHES is "{count}". Give a number from 1 up, or all.')
+    if mode not in ("CPU", "GPU"):
+        raise ConfigError(f'The mode is "{mode}". Choose CPU or GPU.')
+    blobs, databases = blob_list.split(","), database_list.split(",")
+    if not len(blobs) == len(databases) == len(set(map(os.path.realpath, databases))):
+        raise ConfigError(f'The blobs are "{blob_list}", and the databases "{database_list}". Give each blob its own.')
+    for path in filter(os.path.lexists, databases):
+        raise OutputError(f"{path} exists already. Remove it, or choose another name.")
+
+    from recaffe.net.network import Network
+    from recaffe.pycaffe import coverage
+    from recaffe.pycaffe.loading import copy_weights, open_net
+
+    with glog(flags):
+        net = open_net(Network, model, schema.TEST, device_of(gpus_of(gpu) if mode == "GPU" else []))
+        copy_weights(net, [weights])
+        if count == "all":
+            batches = len(coverage.plan_exact_pass(net))
+        else:
+            coverage.notice_misfit(net, batches := int(count))
+        logger().info("Extracting Features")
+        _extract(net, dict(zip(databases, blobs, strict=True)), batches, backend)
+        logger().info("Successfully extracted the features!")
+
+
+def _extract(net: "Network", blobs: Mapping[str, str], batches: int, backend: str) -> None:
+    """`blobs` gives each database's blob."""
+    import torch
+
+    counts = dict.fromkeys(blobs, 0)
+    with ExitStack() as stack, torch.no_grad():
+        # Every database is closed before the first takes its name, so a failure leaves none.
+        folders = {path: stack.enter_context(output_folder(path)) for path in blobs}
+        writers = {path: stack.enter_context(write_database(folder, backend)) for path, folder in folders.items()}
+        for _ in range(batches):
+            values = net(blobs=blobs.values())
+            for path, name in blobs.items():
+                array = values[name].cpu().numpy()
+                if array.ndim > 4:
+                    raise NetError(
+                        f'"{name}" has {array.ndim} axes, and a record holds a batch\'s 3. Flatten it first.'
+                    )
+                for sample in array.reshape(array.shape + (1,) * (4 - array.ndim)):
+                    writers[path].put(f"{counts[path]:010}", datum.from_array(sample).SerializeToString())
+                    counts[path] += 1
+    for path, name in blobs.items():
+        logger().info(f"Extracted features of {counts[path]} query images for feature blob {name}")

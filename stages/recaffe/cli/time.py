@@ -1,0 +1,54 @@
+"""`recaffe time`."""
+
+import numpy as np
+
+from recaffe.cli.caffe_flags import device_of, gpus_of, parse_caffe_flags
+from recaffe.cli.flags import glog
+from recaffe.errors import ConfigError
+from recaffe.formats import schema
+from recaffe.pycaffe.glog import logger
+
+USAGE = """usage: recaffe time -model PROTOTXT [-iterations N] [-phase TRAIN|TEST]
+
+Times each layer by itself, over 50 passes by default. Then times the rewritten net, which is what training and
+Net.forward run."""
+
+PHASES = {"": schema.TRAIN, "TRAIN": schema.TRAIN, "TEST": schema.TEST}
+
+
+def main(arguments: list[str]) -> None:
+    flags = parse_caffe_flags(arguments, USAGE, "model", "iterations phase gpu level stage precision")
+    if flags.phase not in PHASES:
+        raise ConfigError(f'-phase is "{flags.phase}". Choose TRAIN or TEST.')
+
+    from recaffe.net.hardware import choose_precision
+    from recaffe.net.network import Network
+    from recaffe.pycaffe.loading import open_net, split_list
+    from recaffe.pycaffe.timing import Timing
+
+    with glog(flags):
+        log, passes = logger().info, flags.iterations or 50
+        device = device_of(gpus_of(flags.gpu))
+        net = open_net(Network, flags.model, PHASES[flags.phase], device, flags.level, split_list(flags.stage))
+        timing = Timing(net, choose_precision(flags.precision, device))
+        timing.layers()
+        log("*** Benchmark begins ***")
+        log(f"Testing for {passes} iterations.")
+        times = np.zeros((len(net.layers), 2))
+        for index in range(passes):
+            latest = timing.layers()
+            times += latest / passes
+            log(f"Iteration: {index + 1} forward-backward time: {latest.sum():g} ms.")
+        log("Average time per layer: ")
+        for layer, (forward, backward) in zip(net.layers, times, strict=True):
+            log(f"{layer.name:>10}\tforward: {forward:g} ms.")
+            log(f"{layer.name:>10}\tbackward: {backward:g} ms.")
+        forward, backward = times.sum(0)
+        log(f"Average Forward pass: {forward:g} ms.")
+        log(f"Average Backward pass: {backward:g} ms.")
+        log(f"Average Forward-Backward: {forward + backward:g} ms.")
+        log(f"Total Time: {(forward + backward) * passes:g} ms.")
+        log("*** Benchmark ends ***")
+        log(f"Rewritten net, forward alone: {timing.rewritten(passes, learning=False):g} ms.")
+        if net.loss_weights:
+            log(f"Rewritten net, forward and backward: {timing.rewritten(passes, learning=True):g} ms.")

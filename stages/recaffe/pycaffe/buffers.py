@@ -1,0 +1,102 @@
+"""The memory behind the arrays that pycaffe hands out, and what its kinds of blob have in common."""
+
+import math
+import operator
+import weakref
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recaffe.errors import NetError
+from recaffe.layers.layer import Shape, shape_text
+from recaffe.net.wiring import MAX_BLOB_SIZE
+
+
+class Buffer:
+    """Float32 in main memory. As in Caffe, it moves only when it grows, so old arrays go on showing its values."""
+
+    def __init__(self, shape: Shape = (0,)) -> None:
+        self.shape = tuple(shape)
+        self._memory = torch.zeros(math.prod(shape), dtype=torch.float32)
+        self._lent: weakref.ref[np.ndarray] | None = None
+
+    @classmethod
+    def of(cls, values: Tensor) -> "Buffer":
+        buffer = cls()
+        buffer.assign(values)
+        return buffer
+
+    @property
+    def is_held(self) -> bool:
+        """Whether an array of it, or a view of one, still lives."""
+        return self._lent is not None and self._lent() is not None
+
+    def array(self) -> np.ndarray:
+        flat = self._lent() if self._lent else None
+        if flat is None:
+            flat = self._memory.numpy()
+            self._lent = weakref.ref(flat)
+        return flat[: math.prod(self.shape)].reshape(self.shape)
+
+    def tensor(self) -> Tensor:
+        return self._memory[: math.prod(self.shape)].view(self.shape)
+
+    def copy_on(self, device: torch.device) -> Tensor:
+        return self.tensor().to(device, copy=True)
+
+    def reshape(self, shape: Shape) -> None:
+        self.shape = tuple(shape)
+        if math.prod(shape) > len(self._memory):
+            self._memory, self._lent = torch.zeros(math.prod(shape), dtype=torch.float32), None
+
+    def assign(self, values: Tensor) -> None:
+        self.shape = tuple(values.shape)
+        if values.numel() > len(self._memory):
+            self._memory, self._lent = torch.empty(values.numel(), dtype=torch.float32), None
+        self.tensor().copy_(values.detach())
+
+
+class Blob:
+    """Has `data` and `diff`, writable arrays of its `shape`."""
+
+    @property
+    def shape(self) -> Shape:
+        raise NotImplementedError
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def num(self) -> int:
+        return self._legacy_size(0)
+
+    @property
+    def channels(self) -> int:
+        return self._legacy_size(1)
+
+    @property
+    def height(self) -> int:
+        return self._legacy_size(2)
+
+    @property
+    def width(self) -> int:
+        return self._legacy_size(3)
+
+    def _legacy_size(self, axis: int) -> int:
+        if len(self.shape) > 4:
+            raise NetError(f"A blob of {shape_text(self.shape)} has no num, channels, height and width. Use its shape.")
+        return (*self.shape, 1, 1, 1, 1)[axis]
+
+
+def checked_shape(sizes: Sequence[int]) -> Shape:
+    """The arguments of a call to `reshape`."""
+    try:
+        shape = tuple(map(operator.index, sizes))
+    except TypeError:
+        raise NetError(f"A blob cannot take the shape {sizes}. Pass whole numbers, as in reshape(*x.shape).") from None
+    if min(shape, default=0) < 0 or math.prod(shape) > MAX_BLOB_SIZE:
+        raise NetError(f"A blob cannot take the shape {shape}. It holds 0 to {MAX_BLOB_SIZE:,} values.")
+    return shape

@@ -1,0 +1,35 @@
+"""Which of a dataset's records some batches cover."""
+
+from recaffe.errors import ConfigError
+from recaffe.layers.feeding import Feeding
+from recaffe.net.network import Network
+from recaffe.pycaffe.glog import logger
+
+
+def readers_of(net: Network) -> list[Feeding]:
+    """The layers that go through a database or a list. WindowData draws from one instead."""
+    return [layer for layer in net.layers if isinstance(layer, Feeding) and layer.spec.type != "WindowData"]
+
+
+def notice_misfit(net: Network, batches: int) -> None:
+    for layer in readers_of(net):
+        records, size = layer.record_count, layer.batch_size
+        if (read := batches * size) != records:
+            effect = "some count more than once" if read > records else f"the last {records - read} are left out"
+            logger().warning(
+                f"{layer.place} has {records} records, and {batches} batches of {size} are {read}: {effect}."
+            )
+
+
+def plan_exact_pass(net: Network) -> list[int]:
+    """Makes the net end its records with a short batch. Returns the sizes of the batches of one pass over them."""
+    readers = readers_of(net)
+    if len({(layer.record_count, layer.batch_size) for layer in readers}) != 1:
+        raise ConfigError(
+            "One exact pass needs Data, ImageData or HDF5Data layers, all with the same number of records and the same "
+            "batch_size. Give a number of batches instead."
+        )
+    for layer in readers:
+        layer.single_pass = True
+    records, size = readers[0].record_count, readers[0].batch_size
+    return [min(size, records - first) for first in range(0, records, size)]
