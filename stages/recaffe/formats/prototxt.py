@@ -27,7 +27,10 @@ def read_net(path: PathLike, known_types: Collection[str] | None = None) -> sche
     else:
         _parse_binary(path, net)
     with located(path):
-        return upgrade_net(net)
+        upgrade_net(net)
+    if not net.layer:
+        raise FormatError(f"{path} has no layers. Give a net's whole prototxt.")
+    return net
 
 
 def read_solver(path: PathLike, known_types: Collection[str] | None = None) -> schema.SolverParameter:

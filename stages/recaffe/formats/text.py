@@ -22,7 +22,7 @@ _WORD = re.compile(r"[\w.+-]+|\$\{\w+\}")
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _WHOLE_NUMBER = re.compile(r"-?(?:(0[xX][0-9a-fA-F]+)|(0[0-7]*)|[1-9][0-9]{0,20})")
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)f?|(-?(?:inf|infinity|nan))", re.ASCII | re.IGNORECASE)
-_ESCAPED = re.compile(r"""(?:[^\\]|\\[abfnrtv\\?'"0-7]|\\x[0-9a-fA-F]|\\u[0-9a-fA-F]{4})*+""")
+_ESCAPED = re.compile(r"""(?:[^\\]|\\[abfnrtv\\?'"0-3]|\\[4-7](?![0-7]{2})|\\x[0-9a-fA-F]|\\u[0-9a-fA-F]{4})*+""")
 _TRUTHS = {"true": True, "True": True, "t": True, "1": True, "false": False, "False": False, "f": False, "0": False}
 _CLOSERS = {"{": "}", "<": ">"}
 _LAYER_MESSAGES = ("LayerParameter", "V1LayerParameter")
@@ -86,12 +86,12 @@ class _Parser:
 
     def _descriptor(self, message: Any, closer: str) -> FieldDescriptor | None:
         name, known = self._token, {} if message is None else message.DESCRIPTOR.fields_by_name
+        if not _NAME.fullmatch(name):
+            self._expected(f'the name of a field or "{closer}"' if closer else "the name of a field")
         if name in known:
             if not known[name].is_repeated and message.HasField(name):
                 self._fail(f'"{name}" is given twice. Keep one.')
             return known[name]
-        if not _NAME.fullmatch(name):
-            self._expected(f'the name of a field or "{closer}"' if closer else "the name of a field")
         if self._layer is not None and name in ("layer", "layers"):
             self._fail('a layer begins inside this one. Close this one with "}".')
         if message is not None:
@@ -153,10 +153,10 @@ class _Parser:
         if not descriptor.enum_type:
             self._expected(f"a whole number for {descriptor.name}")
         known = descriptor.enum_type.values_by_name
-        if word in known:
-            return known[word].number
         if not _NAME.fullmatch(word):
             self._expected(f"a name without quotes for {descriptor.name}, such as {list(known)[-1]}")
+        if word in known:
+            return known[word].number
         self._note_unknown(f'value {word} of "{descriptor.name}"', word.upper(), known)
         return None
 
@@ -169,7 +169,7 @@ class _Parser:
             if not _ESCAPED.fullmatch(part):
                 self._fail(f"{self._token} has a backslash that escapes nothing. Double it, or in a path use /.")
             try:
-                text += (text_encoding.CUnescape(part.replace("\\?", "?")) if "\\" in part else part.encode()).decode()
+                text += _unescaped(part)
             except UnicodeError:
                 self._fail("this text is not UTF-8. Save the file as UTF-8.")
             self._advance()
@@ -213,6 +213,13 @@ class _Parser:
     def _fail(self, fault: str) -> NoReturn:
         layer = "" if self._layer is None else f'in layer "{layer_name(self._layer)}", '
         raise FormatError(f"{self._path}:{self._line()}: {layer}{fault}")
+
+
+def _unescaped(text: str) -> str:
+    if "\\" not in text:
+        return text.encode().decode()  # Refuses the stand-ins for bytes that were not UTF-8.
+    known_to_python = re.sub(r"\\.", lambda escape: "?" if escape[0] == r"\?" else escape[0], text)
+    return text_encoding.CUnescape(known_to_python).decode()
 
 
 def _store(message: Any, descriptor: FieldDescriptor, value: float | str) -> None:

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from recaffe.data.lists import numbered_lines
 from recaffe.data.order import Order
-from recaffe.errors import DataError, NetError, suggestion
+from recaffe.errors import DataError, FormatError, NetError, suggestion
 from recaffe.formats import hdf5
+from recaffe.formats.kinds import first_bytes, is_hdf5
 from recaffe.layers.feeding import Batch, Feeding
 from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops, shape_text
 from recaffe.layers.registry import at_least, register
@@ -23,6 +24,10 @@ class HDF5Data(Feeding):
     def setup(self, *bottoms: Shape) -> list[BlobSpec]:
         if self.spec.HasField("transform_param"):
             raise NetError("has a transform_param, which HDF5Data does not apply. Transform the files, and remove it.")
+        if is_hdf5(first_bytes(self.param.source, "a list of HDF5 files")):
+            raise FormatError(
+                f"{self.param.source} is an HDF5 file, not a list. Name it in a text file, and give that."
+            )
         self.files = [line for _, line in numbered_lines(self.param.source)]
         shapes = [self.stored_shapes(path) for path in self.files]
         self.runs = tuple(found[0][0] for found in shapes)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from recaffe.errors import NetError
-from recaffe.layers.layer import BlobSpec, Pointwise, Shape, shape_text
+from recaffe.layers.layer import BlobSpec, Pointwise, Shape, axis_of, shape_text
 from recaffe.layers.registry import register
 
 
@@ -18,11 +18,11 @@ class BatchNorm(Pointwise):
     def setup(self, *bottoms: Shape) -> list[BlobSpec]:
         given = self.param.HasField("use_global_stats")
         self.uses_stored_statistics = self.param.use_global_stats if given else not self.training
-        self.channels = bottoms[0][1:2] or (1,)
+        self.channels = (bottoms[0][axis_of(bottoms[0], 1)],)
         return [BlobSpec(shape, learnable=False) for shape in (self.channels, self.channels, (1,))]
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
-        if (bottoms[0][1:2] or (1,)) != self.channels:
+        if bottoms[0][1:2] != self.channels:
             raise NetError(f"was built for {self.channels[0]} channels, but its bottom is {shape_text(bottoms[0])}.")
         return [bottoms[0]]
 
@@ -33,8 +33,6 @@ class BatchNorm(Pointwise):
 
     def forward(self, x: Tensor, scale: Tensor | None = None, shift: Tensor | None = None) -> Tensor:
         """`scale` and `shift` let a Scale layer that follows run in the same pass."""
-        if x.ndim < 2:
-            return self.forward(x.reshape(-1, 1), scale, shift).reshape(x.shape)
         if self.uses_stored_statistics:
             return torch.batch_norm(x, scale, shift, *self.stored_statistics(), False, 0, self.param.eps, True)
         # With a momentum of 1, torch leaves this batch's mean and unbiased variance in the buffers.
@@ -54,7 +52,7 @@ class MVN(Pointwise):
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         if not bottoms[0]:
             raise NetError("cannot normalise a scalar. Give it a batch of samples.")
-        return [bottoms[0]]
+        return [bottoms[0] + (1,) * (4 - len(bottoms[0]))]  # Caffe's top has four axes.
 
     def forward(self, x: Tensor) -> Tensor:
         rows = x.float().reshape(*x.shape[: 1 if self.param.across_channels else 2], -1)
@@ -62,7 +60,7 @@ class MVN(Pointwise):
         if self.param.normalize_variance:
             deviation = guarded_root(centred.square().mean(-1, keepdim=True), self.param.eps)
             centred = centred / (deviation + self.param.eps)
-        return centred.reshape(x.shape)
+        return centred.reshape(self.shapes(tuple(x.shape))[0])
 
 
 @register("LRN", bottoms=1, tops=1)

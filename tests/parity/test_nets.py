@@ -1,0 +1,52 @@
+import pytest
+import torch
+
+from recaffe.layers.blob import owner_of
+from recaffe.layers.registry import LAYER_TYPES
+from tests.parity.harness import assert_close, expected
+from tests.parity.net_cases import GROUPS
+from tests.parity.running import build, inputs, stored
+
+pytestmark = pytest.mark.usefixtures("among_case_files")
+
+
+def assert_follows_caffe(case, theirs, fast, blobs):
+    """`blobs` picks the names of those to keep; rewrites may drop the others."""
+    net = build(case, fast)
+    assert [layer.name for layer in net.layers] == theirs["layers"].tolist()
+    assert net.outputs == theirs["outputs"].tolist()
+    names = [name for name in net.values if f"0 {name}" in theirs and blobs(net, name)]
+    for step in range(case.job.get("passes", 1)):
+        values = net.run(inputs(net), net.graph.kept | {net.value(name) for name in names})
+        for name in names:
+            assert_close(f"{name} in pass {step}", values[net.value(name)], theirs[f"{step} {name}"])
+
+    loss = net.loss(values)
+    if case.job.get("backward") and loss.requires_grad:
+        loss.backward()
+    for name, blob in reversed(stored(net).items()):
+        if f"data {name}" in theirs:
+            assert_close(name, blob, theirs[f"data {name}"])
+        if f"diff {name}" in theirs and torch.is_grad_enabled():
+            gradient = torch.zeros_like(blob) if owner_of(blob).grad is None else owner_of(blob).grad
+            assert_close(f"the gradient of {name}", gradient.reshape(blob.shape), theirs[f"diff {name}"])
+
+
+def is_result(net, name):
+    return name in net.outputs or name.startswith("y")
+
+
+@pytest.mark.parametrize(("group", "name"), [(group, name) for group, cases in GROUPS.items() for name in cases])
+def test_tops_and_gradients_are_caffes(group, name):
+    case, theirs = GROUPS[group][name], expected(group, name)
+    assert_follows_caffe(case, theirs, fast=False, blobs=lambda net, name: True)
+    assert_follows_caffe(case, theirs, fast=True, blobs=is_result)
+    with torch.no_grad():
+        assert_follows_caffe(case, theirs, fast=True, blobs=is_result)
+
+
+def test_every_layer_of_caffe_is_compared():
+    text = "".join(case.text for cases in GROUPS.values() for case in cases.values())
+    left_out = {kind for kind in LAYER_TYPES if f'type: "{kind}"' not in text}
+    not_in_caffe_1_0 = {"Swish", "Clip", "SegmentationData", "SegmentationLoss"}
+    assert left_out - {"Python"} == not_in_caffe_1_0 | {"HDF5Output"}  # It has no top.
