@@ -38,9 +38,9 @@ def test_a_failed_job_loses_no_other_and_is_all_that_the_same_command_repeats(pr
         run_script(project, "train", "-m", "seed=1,2,3")
     assert statuses(project) == {
         "sweep seed=1,2,3": "FAILED",
-        "seed=1": "FINISHED",
-        "seed=2": "FAILED",
-        "seed=3": "FINISHED",
+        "0: seed=1": "FINISHED",
+        "1: seed=2": "FAILED",
+        "2: seed=3": "FINISHED",
     }
 
     (project / "fail-2").unlink()
@@ -54,7 +54,7 @@ def test_an_interrupted_sweep_says_so_and_goes_on_under_the_same_parent(project)
     (project / "interrupt-2").touch()
     with pytest.raises(SystemExit, match="130"):
         run_script(project, "train", "-m", "seed=1,2,3")
-    assert statuses(project) == {"sweep seed=1,2,3": "KILLED", "seed=1": "FINISHED", "seed=2": "KILLED"}
+    assert statuses(project) == {"sweep seed=1,2,3": "KILLED", "0: seed=1": "FINISHED", "1: seed=2": "KILLED"}
 
     (project / "interrupt-2").unlink()
     run_script(project, "train", "-m", "seed=1,2,3")

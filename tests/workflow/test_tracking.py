@@ -92,4 +92,4 @@ def test_a_moved_project_keeps_its_pictures_and_writes_none_in_its_old_place(pro
     with mlflow_run("after", project=moved) as later:
         later.log_image("val/pred", np.zeros((4, 4, 3), np.uint8), 1)
     assert not project.exists()
-    assert all(client_of(moved).list_artifacts(run, "images") for run in (tracker.run_id, later.run_id))
+    assert all(client_of(moved).list_artifacts(run, "pictures") for run in (tracker.run_id, later.run_id))

@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from recaffe.errors import FormatError
 from recaffe.fcn.tracker import Tracker
@@ -40,7 +41,7 @@ def scoring_run(job: Job) -> AbstractContextManager[Tracker]:
 
 
 @contextmanager
-def _open(job: Job, stage: str, run_id: str | None, settings: dict[str, object]) -> Iterator[MlflowTracker]:
+def _open(job: Job, stage: str, run_id: str | None, settings: dict[str, Any]) -> Iterator[MlflowTracker]:
     keys = [key for name in ("convert", "surgery", "train") for key in STAGES[name].keys]
     params = flattened({key: job.values[key] for key in keys})
     tags = {
@@ -49,7 +50,8 @@ def _open(job: Job, stage: str, run_id: str | None, settings: dict[str, object])
         f"fingerprint.{stage}": job.fingerprint(stage),
         **{f"digest.{name}": job.content_digest(job.input(name)) for name in STAGES[stage].inputs},
     }
-    with mlflow_run(_name(job, stage), params, tags=tags, run_id=run_id, project=job.project) as tracker:
+    name, dataset = _name(job, stage), (job.config.dataset.name, tags["digest.convert"])
+    with mlflow_run(name, params, tags=tags, dataset=dataset, run_id=run_id, project=job.project) as tracker:
         tracker.log_text("resolved.yaml", resolved_text(job))
         yield tracker
 

@@ -47,7 +47,9 @@ class Run:
     name: str
     params: dict[str, str]
     tags: dict[str, str]
-    id: str | None = None
+    dataset: tuple[str, str] | None
+    """Its name and digest."""
+    id: str | None
     _client: Any = None
     _finished_at: int | None = None
 
@@ -85,11 +87,13 @@ class Run:
         return self.project / "scratch" / "mlflow"
 
     def _start(self, client: Any) -> None:
-        from mlflow.entities import Param, RunTag
+        from mlflow.entities import Dataset, DatasetInput, Param, RunTag
 
         run = _existing_run(client, self.id) if self.id else None
         if run is None:
             run = client.create_run(_experiment(client, self.project), run_name=self.name)
+            if self.dataset:
+                client.log_inputs(run.info.run_id, [DatasetInput(Dataset(*self.dataset, "local", "{}"))])
         else:
             if run.info.status == "FINISHED":  # Scoring it a day later does not make its training a day longer.
                 self._finished_at = run.info.end_time

@@ -56,7 +56,8 @@ class Sweep:
         """Runs a job, and writes down how it ended. Returns its score, for Hydra's sweepers to optimise."""
         hydra = HydraConfig.get()
         number, overrides = hydra.job.num, list(hydra.overrides.task)
-        job.title = " ".join(word for word in overrides if _key(word) in self.swept_keys)
+        title = _title([word for word in overrides if _key(word) in self.swept_keys])
+        job.title = f"{number}: {title}"
         job.parent_run = self.parent_run
         self._share_cores(hydra)
         score, failure = None, None
@@ -70,7 +71,7 @@ class Sweep:
                 traceback.print_exc()
             failure = str(error) or type(error).__name__
             print(f"recaffe: error: job {number}: {failure}", file=sys.stderr)
-        outcome = {"job": number, "title": job.title, "overrides": overrides, "folder": str(job.folder)}
+        outcome = {"job": number, "title": title, "overrides": overrides, "folder": str(job.folder)}
         write_json(self.folder / str(number) / OUTCOME, {**outcome, "score": score, "failure": failure})
         return math.nan if failure else score
 
@@ -110,16 +111,16 @@ def open_sweep(root: Path, stage: str, overrides: list[Override]) -> Iterator[Sw
     swept = [override for override in overrides if override.is_sweep_override()]
 
     with locked(project, name), ExitStack() as stack:
-        unfinished = read_json(note) if note.exists() else {"folder": new_folder(project).name, "run": None}
+        unfinished = read_json(note) if note.exists() else {"folder": new_folder(project).name}
         folder = project / "scratch" / "runs" / unfinished["folder"]
         keys = [override.key_or_group for override in swept]
         sweep = Sweep(stage, folder, keys, _size(swept), threads_chosen="OMP_NUM_THREADS" in os.environ)
         if stage in SCORED:
-            title = " ".join(["sweep", *(str(override.input_line) for override in swept)])
+            title = "sweep " + _title([str(override.input_line) for override in swept])
             tags = {"command": shlex.join(sys.argv), "outputs": str(folder)}
-            parent = stack.enter_context(mlflow_run(title, tags=tags, run_id=unfinished["run"], project=project))
-            sweep.parent_run = unfinished["run"] = parent.run_id
-        write_json(note, unfinished)
+            parent = stack.enter_context(mlflow_run(title, tags=tags, run_id=unfinished.get("run"), project=project))
+            sweep.parent_run = parent.run_id
+        write_json(note, {"folder": folder.name, "run": sweep.parent_run})
         for stale in folder.glob(f"*/{OUTCOME}"):
             stale.unlink()
 
@@ -155,6 +156,14 @@ def _tracking_command(overrides: list[str]) -> str:
         if _key(override) != "chain":
             words += ["-S", override if _key(override) in GROUPS else "++overrides." + override.lstrip("+")]
     return shlex.join(words)
+
+
+def _title(overrides: list[str]) -> str:
+    """Without the sections, where that is clear: MLflow's table shows only the start of a name."""
+    endings = [_key(override).rpartition(".")[2] for override in overrides]
+    if len(set(endings)) < len(endings):
+        return " ".join(overrides)
+    return " ".join(f"{key}={word.partition('=')[2]}" for key, word in zip(endings, overrides, strict=True))
 
 
 def _key(override: str) -> str:

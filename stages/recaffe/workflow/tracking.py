@@ -29,14 +29,17 @@ def mlflow_run(
     params: Mapping[str, Any] | None = None,
     *,
     tags: Mapping[str, Any] | None = None,
+    dataset: tuple[str, str] | None = None,
     run_id: str | None = None,
     project: Path | None = None,
 ) -> Iterator["MlflowTracker"]:
     """A run at MLFLOW_TRACKING_URI, or else in the mlflow.db of `project` (by default, the current folder).
 
     It continues `run_id` if MLflow still has that run, and ends as FINISHED, FAILED or KILLED, as the block does.
+    `dataset` is a name and a digest.
     """
-    tracker = MlflowTracker(Run(project or Path.cwd(), name, _as_text(params or {}), _as_text(tags or {}), run_id))
+    run = Run(project or Path.cwd(), name, _as_text(params or {}), _as_text(tags or {}), dataset, run_id)
+    tracker = MlflowTracker(run)
     try:
         yield tracker
     except KeyboardInterrupt:
@@ -54,7 +57,7 @@ class MlflowTracker(Tracker):
     def __init__(self, run: Run) -> None:
         self._run = run
         self._metrics: list[tuple[str, float, int, int]] = []
-        self._files: deque[tuple[str, np.ndarray | str, int]] = deque(maxlen=KEPT_IMAGES)
+        self._files: deque[tuple[str, np.ndarray | str]] = deque(maxlen=KEPT_IMAGES)
         self._names: dict[str, str] = {}
         self._reachable = True
         self._closing = threading.Event()
@@ -72,10 +75,12 @@ class MlflowTracker(Tracker):
         self._metrics += [(self._valid_name(key), float(value), now, step) for key, value in metrics.items()]
 
     def log_image(self, key: str, rgb: np.ndarray, step: int) -> None:
-        self._files.append((self._valid_name(key), rgb.copy(), step))
+        # As a plain file: MLflow's chart of an image series hides the image under a list of all the run's params.
+        name = self._valid_name(key).replace("/", "_")
+        self._files.append((f"pictures/{name}_{step:06}.png", rgb.copy()))
 
     def log_text(self, file_name: str, text: str) -> None:
-        self._files.append((file_name, text, 0))
+        self._files.append((file_name, text))
 
     def close(self, status: str, error: str = "") -> None:
         self._closing.set()
@@ -99,11 +104,9 @@ class MlflowTracker(Tracker):
                 client.log_batch(self.run_id, [Metric(*metric) for metric in batch])
                 del self._metrics[: len(batch)]
             while self._files:
-                key, content, step = self._files[0]
-                if isinstance(content, str):
-                    client.log_text(self.run_id, content, key)
-                else:
-                    client.log_image(self.run_id, content, key=key, step=step, synchronous=True)
+                name, content = self._files[0]
+                log = client.log_text if isinstance(content, str) else client.log_image
+                log(self.run_id, content, name)
                 self._files.popleft()
             self._reachable = True
 
