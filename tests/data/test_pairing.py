@@ -142,6 +142,13 @@ def test_lists_of_pairs_are_read_as_people_save_them(tmp_path, text):
     assert paired(survey(tmp_path / "pairs.txt", []), tmp_path) == expected
 
 
+def test_a_row_without_a_split_among_rows_with_one_is_an_error(tmp_path):
+    write(tmp_path, ["a.jpg", "b.jpg"], ["a.png", "b.png"])
+    (tmp_path / "pairs.csv").write_text("a.jpg,a.png,Train\nb.jpg,b.png,vla")
+    with pytest.raises(DataError, match=r"pairs\.csv:2: other lines say"):
+        survey(tmp_path / "pairs.csv", [])
+
+
 def test_names_from_a_list_never_lead_out_of_a_folder(tmp_path):
     write(tmp_path, ["a.jpg", "b.jpg"], ["a.png", "b.png"])
     (tmp_path / "sub").mkdir()

@@ -67,6 +67,7 @@ BINARY_ENCODINGS = {
     "0 and 1": lambda label, seed: label,
     "0 and 255": lambda label, seed: label * 255,
     "0 and 65535": lambda label, seed: label.astype(np.uint16) * 65535,
+    "254 or 255": lambda label, seed: label * (254 + seed % 2),
     "1 bit": lambda label, seed: Image.fromarray(label > 0),
     "white in RGB": lambda label, seed: np.dstack([label * 255] * 3),
     "white at index 0": lambda label, seed: (
@@ -157,6 +158,13 @@ def test_more_than_255_classes_keep_255_as_a_class(tmp_path):
     assert labels[0].dtype == np.uint16
     np.testing.assert_array_equal(labels, [truth] * 3)
     assert Dataset(tmp_path / "out").ignore_label == 65535
+
+
+def test_a_speck_of_one_index_beside_an_area_of_the_next_is_not_noise(tmp_path):
+    truths = [np.where(label, label + 96 + 2 * seed, 0).astype(np.uint8) for seed, label in enumerate(TRUTHS)]
+    truths[0][45, 3:9] = 99
+    write_pairs(tmp_path, truths)
+    assert same_classes(labels_of(look(tmp_path)), truths)
 
 
 def discs(seed, colours, smooth):
@@ -319,6 +327,7 @@ def test_exif_rotation_without_evidence_asks(tmp_path):
         ("a.csv", 'name;id\n"sky, blue";"0"\n;\nroad;1', [("sky, blue", 0), ("road", 1)]),
         ("a.csv", "name,r,g,b\nsky,0,0,0\nroad, 255, 0, 16", [("sky", None, 0), ("road", None, "#ff0010")]),
         ("a.txt", "# label:color_rgb:parts:actions\nroad:255,0,16::", [("road", None, "#ff0010")]),
+        ("a.csv", "Key\n\nID,Name,Notes,Colour\n1.0,road,2 lanes,#FF0010", [("road", 1, "#ff0010")]),
         ("a.txt", "255 0 16\troad", [("road", None, "#ff0010")]),
         ("a.json", '{"0": "sky", "3": "road"}', [("sky", 0), ("road", 3)]),
         ("a.json", '{"classes": [{"title": "road", "color": "#FF0010"}]}', [("road", None, "#ff0010")]),

@@ -49,7 +49,8 @@ def parse_flags(arguments: Sequence[str], usage: str, flags: Mapping[str, Flag])
     """
     flags = {**flags, **_GLOG_FLAGS}
     values = {name: flag.default for name, flag in flags.items()}
-    waiting, positional = list(arguments), []
+    waiting = list(arguments)
+    positional: list[str] = []
     while waiting:
         argument = waiting.pop(0)
         if argument == "--":

@@ -11,9 +11,8 @@ import numpy as np
 from recaffe.data.dataset import SPLITS
 from recaffe.data.lists import fault_list
 from recaffe.data.overlays import Palette, contact_sheet, overlay, thumbnail, to_rgb
-from recaffe.data.parallel import ordered_attempts
+from recaffe.data.parallel import all_or_faults, ordered_attempts
 from recaffe.data.samples import Sample, Source
-from recaffe.errors import DataError
 
 _SHEET_IMAGES = 12
 _SHEET_PAIRS_PER_ROW = 3
@@ -137,14 +136,8 @@ def audit_samples(source: Source) -> Audit:
 
     audit = Audit(source.classes, source.palette)
     samples = [sample for split in SPLITS for sample in source.split(split)]
-    faults = []
-    for sample, outcome in zip(samples, ordered_attempts(measure, samples), strict=True):
-        if isinstance(outcome, DataError):
-            faults.append(str(outcome))
-        else:
-            audit.add(sample.split, sample.name, outcome)
-    if faults:
-        raise DataError(fault_list(faults))
+    for sample, measures in zip(samples, all_or_faults(ordered_attempts(measure, samples)), strict=True):
+        audit.add(sample.split, sample.name, measures)
     return audit
 
 

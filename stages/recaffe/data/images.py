@@ -143,7 +143,7 @@ def _orientation(header: Image.Image) -> int:
     if "exif" not in header.info:
         return 1
     try:
-        orientation = header.getexif().get(ExifTags.Base.Orientation)
+        orientation = header.getexif().get(ExifTags.Base.Orientation, 1)
     except (OSError, SyntaxError, ValueError):  # Viewers show a file with broken EXIF as it is stored.
         return 1
     return int(orientation) if orientation in range(1, 9) else 1

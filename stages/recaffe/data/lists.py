@@ -39,7 +39,8 @@ def read_list(path: PathLike, any_labels: bool = False) -> list[Entry]:
     lines = numbered_lines(path)
     if not lines:
         raise DataError(f"{path} is empty. Write one image a line: its path, a space and its label.")
-    entries, faults = [], []
+    entries: list[Entry] = []
+    faults = []
     for number, line in lines:
         entry = _parse(number, line, any_labels)
         if not entry.labels:

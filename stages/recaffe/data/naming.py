@@ -45,7 +45,7 @@ def words_of(name: str) -> list[str]:
 @lru_cache(maxsize=1024)
 def identity(name: str) -> tuple[str, ...]:
     """A name's words without those that give a role, so "Train_Masks" has the identity of "train_images"."""
-    kept = []
+    kept: list[str] = []
     for word in words_of(name):
         role = _ROLE_WORD.fullmatch(word)
         kept += filter(None, role.groups()) if role else [word]

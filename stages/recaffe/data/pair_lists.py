@@ -27,9 +27,10 @@ class PathIndex:
     """Finds the file that an annotation or a list means, though it gives more folders than we have, or fewer."""
 
     def __init__(self, files: Iterable[Path]) -> None:
-        self._by_stem = defaultdict(list)
+        self._by_stem, self._by_folder_and_stem = defaultdict(list), defaultdict(list)
         for path in files:
             self._by_stem[naming.folded(path.stem)].append(path)
+            self._by_folder_and_stem[naming.folded(path.parent.name), naming.folded(path.stem)].append(path)
 
     def find(self, text: str, near: Path | None = None, split: str | None = None) -> Path | None:
         """The one file that fits best: by its folders, then by lying `near`, by its split and by its extension."""
@@ -43,7 +44,8 @@ class PathIndex:
             in_split = split is not None and naming.split_of_folder(path) == split
             return shared, is_near, path.parent == near, in_split, path.suffix.lower() == wanted.suffix
 
-        candidates = sorted(self._by_stem.get(stem, []), key=fit, reverse=True)
+        namesakes = self._by_folder_and_stem.get((wanted.parent.name, stem)) or self._by_stem.get(stem, [])
+        candidates = sorted(namesakes, key=fit, reverse=True)
         if len(candidates) > 1 and fit(candidates[0]) == fit(candidates[1]):
             raise DataError(f'"{text}" could be {candidates[0]} or {candidates[1]}. Write it with its folder.')
         return candidates[0] if candidates else None
@@ -55,7 +57,9 @@ def is_list(path: Path) -> bool:
 
 def listed_pairs(path: Path, image_folder: Path) -> list[Pair]:
     """Each line has an image and then its mask. The split is in the list's name, or in a column."""
-    pairs, faults = [], []
+    pairs: list[Pair] = []
+    faults = []
+    says_split = {}
     for number, line in numbered_lines(path):
         cells = _cells(line)
         files = [naming.as_path(cell) for cell in cells if PurePath(cell).suffix.lower() in _FILE_SUFFIXES]
@@ -70,8 +74,13 @@ def listed_pairs(path: Path, image_folder: Path) -> list[Pair]:
             faults.append(f"{path}:{number}: {files[image is not None]} is not in {image_folder} or beside the list")
             continue
         below = Path(os.path.relpath(image, image_folder))
-        split = next(filter(None, map(naming.split_named, cells)), None) or naming.split_in_name(path.stem)
-        pairs.append(Pair(naming.sample_name(below), split or naming.split_of_folder(below) or "", image, mask))
+        column = next(filter(None, map(naming.split_named, cells)), None)
+        says_split[number] = bool(column)
+        split = column or naming.split_in_name(path.stem) or naming.split_of_folder(below) or ""
+        pairs.append(Pair(naming.sample_name(below), split, image, mask))
+    if any(says_split.values()):
+        silent = [number for number, says in says_split.items() if not says]
+        faults += [f"{path}:{number}: other lines say train, val or test, and this one does not" for number in silent]
     if faults or not pairs:
         raise DataError(fault_list(faults or [f"{path} lists no files"], "Write an image and its mask on each line."))
     return pairs

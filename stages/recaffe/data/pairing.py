@@ -65,8 +65,9 @@ def pair_up(config: DatasetConfig) -> Pairing:
     rasters = {path: below for path, below in found.items() if path not in annotations}
     shares_folder = image_folder.is_dir() and any(image_folder.is_relative_to(place) for place in places)
 
-    # Pictures beside the images may be more images, so annotations come first there. Elsewhere pictures are masks.
-    pairing = _pair_annotations(images, annotations, config) if shares_folder or not rasters else None
+    # Annotations come first where the pictures beside them may well be images, and not masks exported from them.
+    may_be_images = shares_folder or all(path.suffix.lower() in (".jpg", ".jpeg") for path in rasters)
+    pairing = _pair_annotations(images, annotations, config) if may_be_images else None
     if pairing is None:
         masks = _masks_among(rasters, config) if image_folder in places else rasters
         if shares_folder and image_folder not in places:
@@ -98,7 +99,8 @@ def _masks_among(files: Found, config: DatasetConfig) -> Found:
 def _pair_by_name(images: Found, masks: Found, config: DatasetConfig) -> Pairing:
     """Strict rules go first. A rule pairs two files only if it gives them a key that no other file has."""
     if len(images) == len(masks) == 1:
-        return Pairing([_pair(images, *images, *masks, masks)])
+        [image], [mask] = images, masks
+        return Pairing([_pair(images, image, mask, masks)])
     pairs, lone_images, lone_masks = [], dict(images), dict(masks)
     stem_rules: list[Callable[[str], Hashable]] = (
         [naming.numbers_in] if config.pair_by == "number" else [str, naming.identity]
@@ -130,14 +132,11 @@ def _pair_annotations(images: Found, files: Found, config: DatasetConfig) -> Pai
     """None if no file is LabelMe's or COCO's."""
     index = PathIndex(images)
     labelme: Found = {}
-    fallbacks: dict[Path, Path | None] = {}
     pairs, lone_masks = [], []
     for path, below in files.items():
         content = read_annotation(path)
         if is_labelme(content):
             labelme[path] = below
-            embedded = path if content.get("imageData") else None
-            fallbacks[path] = index.find(str(content.get("imagePath")), near=path.parent) or embedded
         elif is_coco(content):
             split = naming.split_in_name(path.stem) or naming.split_of_folder(below)
             for entry in coco_images(path, content):
@@ -153,8 +152,11 @@ def _pair_annotations(images: Found, files: Found, config: DatasetConfig) -> Pai
     by_name = _pair_by_name(images, labelme, config)
     pairs += by_name.pairs
     for path in by_name.lone_masks:
-        if image := fallbacks[path]:
-            pairs.append(_pair(images if image in images else files, image, path, files))
+        content = read_annotation(path)
+        if image := index.find(str(content.get("imagePath")), near=path.parent):
+            pairs.append(_pair(images, image, path, files))
+        elif content.get("imageData"):
+            pairs.append(_pair(files, path, path, files))
         else:
             lone_masks.append(path)
     _refuse_repeats(pairs)

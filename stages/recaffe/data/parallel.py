@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from recaffe.data.lists import fault_list
 from recaffe.errors import DataError, FormatError
 
 Item = TypeVar("Item")
@@ -45,3 +46,16 @@ def ordered_attempts(function: Callable[[Item], Result], items: Iterable[Item]) 
             return DataError(str(error))  # Without the traceback, which would keep the item's pixels alive.
 
     return ordered_map(attempt, items)
+
+
+def all_or_faults(outcomes: Iterable[Result | DataError]) -> list[Result]:
+    """The results of `ordered_attempts`, or one error that lists its errors."""
+    results, faults = [], []
+    for outcome in outcomes:
+        if isinstance(outcome, DataError):
+            faults.append(str(outcome))
+        else:
+            results.append(outcome)
+    if faults:
+        raise DataError(fault_list(faults))
+    return results

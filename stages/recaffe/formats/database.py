@@ -94,7 +94,7 @@ class _Lmdb(Database):
         with self._environment.begin() as transaction:
             return list(transaction.cursor().iternext(values=False))
 
-    def _fetch(self, keys: Iterable[bytes]) -> Iterator[memoryview]:
+    def _fetch(self, keys: Iterable[bytes]) -> Iterator[Any]:
         with self._environment.begin(buffers=True) as transaction:
             for key in keys:
                 yield transaction.get(key)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from tqdm import tqdm
 
 from recaffe.data.blends import (
     NOISE,
@@ -18,8 +19,9 @@ from recaffe.data.blends import (
     smooth,
     solid,
 )
-from recaffe.data.masks import ANNOTATIONS, TRANSPARENT, Mask, Value
+from recaffe.data.masks import ANNOTATIONS, TRANSPARENT, Mask, Value, is_colour
 from recaffe.data.pairs import Pair
+from recaffe.data.parallel import all_or_faults, ordered_attempts
 from recaffe.errors import DataError
 
 _BRIGHT = 64
@@ -40,6 +42,10 @@ class Tally:
     """Pixels where two other values meet."""
     smooth: int
     """Pixels inside an area of nearly this value."""
+
+    @property
+    def is_area(self) -> bool:
+        return 10 * self.solid >= self.pixels
 
     def __add__(self, other: "Tally") -> "Tally":
         sums = (
@@ -83,10 +89,12 @@ class Census:
         return replace(self, tallies=list(totals([replace(self, tallies=tallies)]).values()))
 
 
-def take_census(pair: Pair) -> Census:
+def take_census(pair: Pair, holds_indices: bool = False) -> Census:
+    """`holds_indices` says that near greys are classes of their own, unless the file's format is lossy."""
     image, mask, ways = pair.read()
     pixels, inside = mask.count(), mask.count(solid(mask.regions))
-    blended = not mask.is_annotation and _is_blended(mask.by_colour(), pixels, inside, pair.mask)
+    is_exact = mask.is_annotation or (holds_indices and not mask.lossy and not any(map(is_colour, mask.values)))
+    blended = not is_exact and _is_blended(mask.by_colour(), pixels, inside, pair.mask)
     if blended:
         mask = mask.by_colour()
         tallies = _blended_tallies(mask, pixels, inside)
@@ -106,6 +114,20 @@ def take_census(pair: Pair) -> Census:
         drawn_on,
         len(ways) > 1,
     )
+
+
+def take_censuses(pairs: list[Pair]) -> list[Census]:
+    outcomes = ordered_attempts(take_census, pairs)
+    censuses = all_or_faults(tqdm(outcomes, "Reading masks", len(pairs), leave=False, unit="mask", disable=None))
+    if len(kinds := {census.is_annotation: census.path for census in censuses}) > 1:
+        raise DataError(f"{kinds[True]} has outlines, but {kinds[False]} is a picture. Give masks of one kind.")
+
+    # Alone, a mask with a speck of class 101 beside an area of class 100 looks like JPEG's noise.
+    clean = totals([census for census in censuses if not census.blended])
+    areas = {value for value, tally in clean.items() if isinstance(value, int) and tally.is_area}
+    if sum(value + 1 in areas for value in areas) > 2:
+        return [take_census(pair, True) if old.blended else old for pair, old in zip(pairs, censuses, strict=True)]
+    return censuses
 
 
 def totals(censuses: list[Census]) -> dict[Value, Tally]:

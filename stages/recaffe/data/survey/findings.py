@@ -1,40 +1,26 @@
-"""The survey from start to end, and its findings as text and as YAML."""
+"""The survey from start to end, and its report."""
 
-import json
-import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from recaffe.data.audit import text_table
 from recaffe.data.config import DatasetConfig
 from recaffe.data.lists import fault_list
 from recaffe.data.masks import canonical
 from recaffe.data.pairs import Pair
-from recaffe.data.parallel import ordered_attempts
 from recaffe.data.survey.arrangement import arrange
-from recaffe.data.survey.census import Census, take_census
+from recaffe.data.survey.census import Census, take_censuses
 from recaffe.data.survey.choices import Choices
 from recaffe.data.survey.classes import fitting_table
+from recaffe.data.survey.config_text import config_text
 from recaffe.data.survey.names import Named, name_files, read_names
 from recaffe.data.survey.values import palette_reading, without_blends
 from recaffe.errors import DataError, RecaffeError
-
-_COMMENTS = {
-    "root": "The other paths are relative to this one.",
-    "val_fraction": "An image is held out for val if the hash of its name is below this, so new images move no others.",
-    "classes": "One a line, in the order of the model's outputs. Rename at will; to join two, put both values in one.",
-    "ignore": "Values that count neither in the loss nor in the scores.",
-    "palettes": "What a palette PNG's values are: its indices or its colours.",
-    "blended_edges": "Pixels that JPEG or anti-aliasing has blended go to the nearest class around them.",
-    "masks_drawn_on": "Where EXIF turns an image: upright, as viewers show it, or as stored.",
-}
 
 
 @dataclass
@@ -50,19 +36,7 @@ class Survey:
     """Of the pixels that are not ignored."""
 
     def yaml(self) -> str:
-        """The config's settings that differ from the defaults, for a user to read and edit."""
-        defaults = asdict(DatasetConfig())
-        lines = []
-        for key, value in asdict(self.config).items():
-            if value == defaults[key] and key not in ("name", "images", "ignore"):
-                continue
-            if key in _COMMENTS:
-                lines += ["", f"# {_COMMENTS[key]}"]
-            if key == "classes":
-                lines += ["classes:", *(f"  - {_flow(entry)}" for entry in value)]
-            else:
-                lines.append(f"{key}: {_flow(value)}")
-        return "\n".join(lines) + "\n"
+        return config_text(self.config)
 
 
 def survey(
@@ -77,7 +51,7 @@ def survey(
         raise DataError(
             f"{images} has too few images with masks: {len(pairs)}. It takes one to train on and one for val."
         )
-    censuses = _take_censuses(pairs)
+    censuses = take_censuses(pairs)
     encodings = Counter(f"blended {census.encoding}" if census.blended else census.encoding for census in censuses)
     config.masks_drawn_on = choices.masks_drawn_on or _drawn_on(censuses)
 
@@ -115,19 +89,6 @@ def survey(
         *table.notes,
     ]
     return Survey(config, pairs, "\n".join(report).strip(), splits["train"], (height, width), shares.tolist())
-
-
-def _take_censuses(pairs: list[Pair]) -> list[Census]:
-    attempts = ordered_attempts(take_census, pairs)
-    outcomes = list(tqdm(attempts, "Reading masks", len(pairs), leave=False, unit="mask", disable=None))
-    if faults := [str(outcome) for outcome in outcomes if isinstance(outcome, DataError)]:
-        raise DataError(fault_list(faults))
-    censuses = [outcome for outcome in outcomes if isinstance(outcome, Census)]
-    if len(kinds := {census.is_annotation: census.path for census in censuses}) > 1:
-        raise DataError(
-            f"{kinds[True]} has outlines, and {kinds[False]} is a picture. Give masks of one of these kinds."
-        )
-    return censuses
 
 
 def _drawn_on(censuses: list[Census]) -> str | None:
@@ -178,16 +139,3 @@ def _class_lines(config: DatasetConfig, pixels: np.ndarray, holders: np.ndarray)
 
 def _counted(counts: Counter[str]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
-
-
-def _flow(value: Any) -> str:
-    """YAML on one line. Text is quoted, so that "no" or "010" stays text, and kept from OmegaConf's interpolation."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_flow(item)}" for key, item in value.items() if item is not None) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_flow, value)) + "]"
-    if isinstance(value, str):
-        value = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
-    if value == "???":  # OmegaConf's mark for a missing value has no escape, and the class table strips spaces.
-        value += " "
-    return json.dumps(value, ensure_ascii=False)

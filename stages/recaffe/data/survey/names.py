@@ -1,8 +1,10 @@
 """Files of class names, as labelling tools and people write them."""
 
+import csv
 import json
 import re
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,14 @@ _USUAL_NAME = re.compile(
     r"_?(class(es)?|labels?|id2label|meta)[_ -]?(names|map|dict|list|colou?rs)?(_seg)?\.(txt|csv|json|names)",
     re.IGNORECASE,
 )
-_HEADER = re.compile(r"(class|label)?[_ ]?(names?)?|classes|labels", re.IGNORECASE)
+_COLUMNS = {
+    "name": r"class(es)?|labels?|category|((class|label|category)[_ ]?)?names?",
+    "number": r"((class|label|pixel)[_ ]?)?(id|idx|index|value|number)",
+    "colour": "colou?r|hex|rgb",
+    "red": "r|red",
+    "green": "g|green",
+    "blue": "b|blue",
+}
 _HEX = re.compile(r"#[0-9a-fA-F]{6}\b")
 _LEADING_NUMBERS = re.compile(r"^(?:-?\d+[\s,;:=]+)+")
 # After a name, one number needs more than a space before it: "zone 2" is a name.
@@ -41,16 +50,54 @@ def read_names(path: Path) -> list[Named]:
     if path.suffix.lower() == ".json":
         entries = _from_json(path)
     else:
-        lines = [line for _, line in numbered_lines(path) if not line.startswith("#") or _HEX.match(line)]
-        entries = [entry for entry in map(_from_line, lines) if entry.name]
-        described = [entry for entry in entries if entry.number is not None or entry.colour is not None]
-        if 2 * len(described) > len(entries):  # The rest are a title and a header.
-            entries = described
-        elif entries and _HEADER.fullmatch(entries[0].name):
-            entries = entries[1:]
+        lines = [(number, line) for number, line in numbered_lines(path) if line[0] != "#" or _HEX.match(line)]
+        entries = _from_table(path, lines) or _from_lines([line for _, line in lines])
     if not entries:
         raise DataError(f"{path} names no classes. Write one name a line, perhaps with its number or colour.")
     return entries
+
+
+def _from_table(path: Path, lines: list[tuple[int, str]]) -> list[Named]:
+    """By the columns that a header among the first lines names; nothing without one."""
+    for start, delimiter in product(range(min(len(lines), 4)), ",;\t"):
+        rows = csv.reader((line for _, line in lines[start:]), delimiter=delimiter, skipinitialspace=True)
+        titles = [title.strip() for title in next(rows)]
+        columns = {
+            role: at
+            for role, words in _COLUMNS.items()
+            for at, title in enumerate(titles)
+            if re.fullmatch(words, title, re.I)
+        }
+        if "name" not in columns or len(columns) < 2:
+            continue
+        entries = []
+        for row in filter(any, rows):
+            try:
+                entries.append(_from_cells({role: row[at].strip() for role, at in columns.items()}))
+            except (ValueError, IndexError):
+                number, line = lines[start + rows.line_num - 1]
+                raise DataError(f'{path}:{number}: "{line}" does not fit the header. Fill in each column.') from None
+        return entries
+    return []
+
+
+def _from_cells(cells: dict[str, str]) -> Named:
+    if not cells["name"]:
+        raise ValueError
+    number = round(float(cells["number"])) if "number" in cells else None
+    if {"red", "green", "blue"} <= cells.keys():
+        return Named(
+            cells["name"], number, colour_value(*(round(float(cells[key])) for key in ("red", "green", "blue")))
+        )
+    return Named(cells["name"], number, _from_line(f"name {cells.get('colour', '')}").colour)
+
+
+def _from_lines(lines: list[str]) -> list[Named]:
+    entries = [entry for entry in map(_from_line, lines) if entry.name]
+    described = [entry for entry in entries if entry.number is not None or entry.colour is not None]
+    if 2 * len(described) > len(entries):  # The rest are a title and a header.
+        return described
+    return entries[1:] if entries and re.fullmatch(_COLUMNS["name"], entries[0].name, re.I) else entries
 
 
 def _from_line(line: str) -> Named:

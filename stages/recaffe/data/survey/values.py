@@ -74,7 +74,7 @@ def _painted_colours(censuses: list[Census], exact: list[Value]) -> dict[Value, 
         is_known = (offsets_from(leader, exact) <= _CLEARLY_APART).any() and (leader != TRANSPARENT or leader in exact)
         if not is_shade and not is_known:
             painted.append(leader)
-    names = {}
+    names: dict[Value, Value] = {}
     for group in groups:
         leader = group[0].value
         nearest = leader if leader in painted else painted[offsets_from(leader, painted).argmin()]
@@ -84,8 +84,8 @@ def _painted_colours(censuses: list[Census], exact: list[Value]) -> dict[Value, 
 
 def _edge_shades(tallies: dict[Value, Tally]) -> set[Value]:
     """Values that lie only where two others meet, and between them in colour too."""
-    areas = colours_of([value for value, tally in tallies.items() if 10 * tally.solid >= tally.pixels])
-    thin = [value for value, t in tallies.items() if 10 * t.solid < t.pixels and 2 * t.edge >= t.pixels]
+    areas = colours_of([value for value, tally in tallies.items() if tally.is_area])
+    thin = [value for value, tally in tallies.items() if not tally.is_area and 2 * tally.edge >= tally.pixels]
     if not 2 <= len(areas) <= _MOST_PAINTED_COLOURS or areas.max() > 255:
         return set()
     shades = [value for value in thin if is_mixture(colours_of([value])[0], areas)]
