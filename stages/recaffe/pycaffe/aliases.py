@@ -2,7 +2,8 @@
 
 import sys
 from importlib import import_module
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from types import ModuleType
 
 SUBMODULES = {
@@ -26,13 +27,18 @@ FCN_MODULES = {
 
 
 class _AliasFinder:
-    """It comes last among Python's finders, so a user's own module of the same name wins."""
+    """A user's own module of the same name wins. The pipeline's surgery.py and score.py do not."""
 
     def __init__(self) -> None:
         self.targets: dict[str, str] = {}
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if name in self.targets else None  # type: ignore[arg-type]
+        if name not in self.targets:
+            return None
+        # An editable installation puts the folder of the stage scripts on the path.
+        folders = [folder for folder in sys.path if Path(folder).resolve() != Path(__file__).resolve().parents[2]]
+        own = PathFinder.find_spec(name, folders) if name in FCN_MODULES else None
+        return own if own and own.origin else ModuleSpec(name, self)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
@@ -42,7 +48,7 @@ class _AliasFinder:
 
 
 _finder = _AliasFinder()
-sys.meta_path.append(_finder)
+sys.meta_path.insert(0, _finder)
 
 
 def provide_submodules(package: str) -> None:
