@@ -270,8 +270,9 @@ def test_what_is_ambiguous_names_the_files_and_a_choice_that_settles_it(tmp_path
     assert table_of(look(tmp_path, **choice)) == table
 
 
-def test_class_indices_saved_as_jpeg_are_refused(tmp_path):
-    write_pairs(tmp_path, TRUTHS, ".jpg")
+@pytest.mark.parametrize("values", [(0, 1, 2), (0, 1, 255), (0, 12, 15)])
+def test_class_indices_saved_as_jpeg_are_refused(tmp_path, values):
+    write_pairs(tmp_path, [np.uint8(values)[label].repeat(2, 0).repeat(2, 1) for label in TRUTHS], ".jpg")
     with pytest.raises(DataError, match="again as PNG"):
         look(tmp_path)
 

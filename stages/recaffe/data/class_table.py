@@ -53,8 +53,7 @@ class ClassTable:
         if self._config.palettes == "colours":
             mask = mask.by_colour()
         is_unknown = np.array([value not in self._labels for value in mask.values])
-        if self._config.blended_edges and _may_be_blended(mask, is_unknown):
-            known = self._painted_values(mask)
+        if self._config.blended_edges and _may_be_blended(mask, is_unknown) and (known := self._painted_values(mask)):
             nearest, is_far = unblend(mask.regions, mask.values, known)
             is_unknown = mask.count(is_far & solid(mask.regions)) > _MOST_SOLID_BLEND
             if not is_unknown.any():

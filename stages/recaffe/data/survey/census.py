@@ -48,13 +48,8 @@ class Tally:
         return 10 * self.solid >= self.pixels
 
     def __add__(self, other: "Tally") -> "Tally":
-        sums = (
-            self.pixels + other.pixels,
-            self.solid + other.solid,
-            self.edge + other.edge,
-            self.smooth + other.smooth,
-        )
-        return Tally(self.value, *sums)
+        pixels, solid, edge = self.pixels + other.pixels, self.solid + other.solid, self.edge + other.edge
+        return Tally(self.value, pixels, solid, edge, self.smooth + other.smooth)
 
 
 @dataclass(frozen=True)
@@ -80,9 +75,9 @@ class Census:
         return self.encoding in ANNOTATIONS
 
     def by_colour(self) -> "Census":
-        return (
-            replace(self.renamed(self.palette), palette={}, encoding="colour") if self.encoding == "palette" else self
-        )
+        if self.encoding != "palette":
+            return self
+        return replace(self.renamed(self.palette), palette={}, encoding="colour")
 
     def renamed(self, names: dict[Value, Value]) -> "Census":
         tallies = [replace(tally, value=names.get(tally.value, tally.value)) for tally in self.tallies]
@@ -163,6 +158,7 @@ def _is_blended(mask: Mask, pixels: np.ndarray, inside: np.ndarray, path: Path) 
             "Check that --images and --masks are the right way round, and hold nothing else."
         )
     if mask.lossy:
+        _refuse_compressed_indices(mask, path)
         return True
     is_area = 10 * inside >= pixels
     areas, specks = colours[is_area], colours[~is_area]
@@ -173,6 +169,19 @@ def _is_blended(mask: Mask, pixels: np.ndarray, inside: np.ndarray, path: Path) 
     # A JPEG that was saved again as PNG has specks of 254 in its areas of 255, and of 1 in its areas of 0.
     bright = areas[areas.max(axis=1) >= _BRIGHT]
     return len(areas) <= _MANY_VALUES and bool((np.abs(specks[:, None] - bright).max(axis=2) <= 3).any())
+
+
+def _refuse_compressed_indices(mask: Mask, path: Path) -> None:
+    """Wide flat areas of two small numbers are classes that lie closer together than JPEG's noise."""
+    wide = mask.count(cv2.erode(solid(mask.regions).view(np.uint8), np.ones((5, 5), np.uint8)) > 0)
+    small = [
+        value for value, count in zip(mask.values, wide, strict=True) if value in range(_BRIGHT // 2) and count > _PATCH
+    ]
+    if len(small) > 1:
+        raise DataError(
+            f"{path} holds class numbers such as {small[0]} and {small[1]}, which lossy compression has mixed up. "
+            "Export the masks again as PNG."
+        )
 
 
 def _blended_tallies(mask: Mask, pixels: np.ndarray, inside: np.ndarray) -> list[Tally]:

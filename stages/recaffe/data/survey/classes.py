@@ -93,6 +93,8 @@ def value_table(censuses: list[Census], names: list[Named], ignore: list[Value] 
             values = spelt(members.get(meant, [meant]))
             table.classes.append(ClassConfig(name, values, _picture_colour(values, shown)))
     table.ignore = spelt(value for meant in ignored for value in members.get(meant, [meant]))
+    if ignore is None and not table.ignore and len(table.classes) > 2:
+        table.notes.append("Every value is a class. If one marks pixels without a label, move it to `ignore`.")
     return table
 
 
