@@ -35,7 +35,8 @@ def test_every_v1_type_becomes_a_registered_one():
         ),
         (
             'input: "a" input_shape { dim: [1, 2] } layer { type: "ReLU" }',
-            'layer { name: "input" type: "Input" top: "a" input_param { shape { dim: [1, 2] } } } layer { type: "ReLU" }',
+            """layer { name: "input" type: "Input" top: "a" input_param { shape { dim: [1, 2] } } }
+            layer { type: "ReLU" }""",
         ),
         ('input: "a" layer { type: "ReLU" }', 'layer { type: "ReLU" }'),
         (

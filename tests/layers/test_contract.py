@@ -1,4 +1,4 @@
-"""What every registered layer must do. A new one is tried as `x -> y` on a small map, unless it has cases of its own."""
+"""What every registered layer must do. One without cases of its own is tried as `x -> y` on a small map."""
 
 import pytest
 import torch

@@ -49,7 +49,7 @@ def read_windows(path: PathLike) -> list[Proposal]:
 
 def _proposals(lines: list[str]) -> list[Proposal]:
     numbers = " ".join(lines[1:]).split()
-    rows = np.array(numbers[4:], float).reshape(int(numbers[3]), 6).tolist()
+    rows = np.array(numbers[4:], np.float32).reshape(int(numbers[3]), 6).tolist()  # As exact as the thresholds.
     return [Proposal(lines[0], int(label), overlap, Box(*map(int, box))) for label, overlap, *box in rows]
 
 

@@ -38,7 +38,7 @@ class HDF5Data(Feeding):
             if [shape[1:] for shape in found] != self.sample_shapes:
                 raise DataError(f"{path} has samples of other shapes than {self.files[0]}. Make them equal.")
         self.load = lru_cache(maxsize=2)(self.read_file)
-        self.workers = int(len(self.files) > 1)
+        self.shuffle, self.workers = self.param.shuffle, int(len(self.files) > 1)
         return []
 
     def stored_shapes(self, path: str) -> list[Shape]:
@@ -57,9 +57,6 @@ class HDF5Data(Feeding):
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         return [(self.batch_size, *shape) for shape in self.sample_shapes]
-
-    def order(self, shuffle: bool = False, rand_skip: int = 0) -> Order:
-        return super().order(self.param.shuffle)
 
     def batch(self, order: Order, step: int) -> Batch:
         indices, starts = order.indices(step), np.cumsum((0, *self.runs))

@@ -21,6 +21,8 @@ class Feeding(Layer):
     """Set it to end the records with a short batch, and not with a wrapped one."""
     runs: tuple[int, ...]
     """How many records each file of the source has."""
+    shuffle = False
+    rand_skip = 0
     workers = 1
     """Threads that read ahead."""
     _order: Order | None = None
@@ -35,11 +37,17 @@ class Feeding(Layer):
             raise NetError("needs a batch_size of 1 or more.")
         return self.param.batch_size
 
-    def order(self, shuffle: bool = False, rand_skip: int = 0) -> Order:
+    def order(self) -> Order:
         context = self.context
-        seed = context.seed, zlib.crc32(self.name.encode())
         return Order(
-            self.runs, self.batch_size, seed, context.rank, context.ranks, shuffle, rand_skip, self.single_pass
+            self.runs,
+            self.batch_size,
+            (context.seed, zlib.crc32(self.name.encode())),
+            context.rank,
+            context.ranks,
+            self.shuffle,
+            self.rand_skip,
+            self.single_pass,
         )
 
     def batch(self, order: Order, step: int) -> Batch:

@@ -66,8 +66,10 @@ class Data(ImageFeeding):
         [(first, _)] = self.read([0])
         with located(self.param.source):
             self.image_shape = self.transform.shape(first.shape)
-        is_small = first.nbytes * self.batch_size < _SMALL_BATCH_BYTES
-        self.workers = 2 if datum.parse(self.database[0]).encoded else 0 if is_small else 1
+        if datum.parse(self.database[0]).encoded:
+            self.workers = 2
+        elif first.nbytes * self.batch_size < _SMALL_BATCH_BYTES:
+            self.workers = 0
 
     def read(self, indices: list[int]) -> list[tuple[np.ndarray, int]]:
         colour, gray = self.spec.transform_param.force_color, self.spec.transform_param.force_gray
@@ -93,14 +95,11 @@ class ImageData(ImageFeeding):
         if bool(self.param.new_height) != bool(self.param.new_width):
             raise NetError("has only one of new_height and new_width. Give both, or neither.")
         self.entries = read_list(self.param.source)
-        self.runs = (len(self.entries),)
+        self.runs, self.shuffle, self.rand_skip = (len(self.entries),), self.param.shuffle, self.param.rand_skip
         _check_files(self.param.source, [entry.file(self.param.root_folder) for entry in self.entries])
         first, _ = self.read(0)
         with located(self.param.source):
             self.image_shape = self.transform.shape(first.shape)
-
-    def order(self, shuffle: bool = False, rand_skip: int = 0) -> Order:
-        return super().order(self.param.shuffle, self.param.rand_skip)
 
     def read(self, index: int) -> tuple[np.ndarray, int]:
         import cv2
@@ -131,27 +130,30 @@ class WindowData(ImageFeeding):
     def open_source(self) -> None:
         from recaffe.data.windows import read_windows
 
+        self.check_options()
         param, size = self.param, self.spec.transform_param.crop_size
-        if size <= 2 * param.context_pad:
+        windows = read_windows(param.source)
+        _check_files(param.source, list(dict.fromkeys(param.root_folder + window.image for window in windows)))
+        self.runs, self.image_shape = (len(windows),), (3, size, size)
+        self.mean = self.central_mean(size)
+
+        background_limit = min(param.bg_threshold, param.fg_threshold)
+        self.foreground = [window for window in windows if window.overlap >= param.fg_threshold]
+        self.background = [window for window in windows if window.overlap < background_limit]
+        self.foreground_count = int(self.batch_size * np.float32(param.fg_fraction))
+        if self.foreground_count and not self.foreground:
+            raise DataError(f"{param.source} lacks foreground windows. Lower fg_threshold.")
+        if self.foreground_count < self.batch_size and not self.background:
+            raise DataError(f"{param.source} lacks background windows. Raise bg_threshold.")
+
+    def check_options(self) -> None:
+        param, transform = self.param, self.spec.transform_param
+        if transform.crop_size <= 2 * param.context_pad:
             raise NetError("needs a crop_size in transform_param, of more than twice its context_pad.")
-        if self.spec.transform_param.scale != 1:
+        if transform.scale != 1:
             raise NetError("has a scale in transform_param, where Caffe ignores it. Move it to window_data_param.")
         if param.crop_mode not in ("warp", "square") or not 0 <= param.fg_fraction <= 1:
             raise NetError('needs a crop_mode of "warp" or "square", and an fg_fraction from 0 to 1.')
-        proposals = read_windows(param.source)
-        _check_files(param.source, list(dict.fromkeys(param.root_folder + window.image for window in proposals)))
-        overlaps = [(window, np.float32(window.overlap)) for window in proposals]
-        self.foreground = [window for window, overlap in overlaps if overlap >= param.fg_threshold]
-        self.background = [
-            window for window, overlap in overlaps if overlap < min(param.bg_threshold, param.fg_threshold)
-        ]
-        self.foreground_count = int(self.batch_size * np.float32(param.fg_fraction))
-        if (self.foreground_count and not self.foreground) or (
-            self.foreground_count < self.batch_size and not self.background
-        ):
-            raise DataError(f"{param.source} lacks foreground or background windows. Check the thresholds.")
-        self.runs, self.image_shape = (len(proposals),), (3, size, size)
-        self.mean = self.central_mean(size)
 
     def central_mean(self, size: int) -> np.ndarray:
         mean = self.transform.mean
@@ -168,6 +170,7 @@ class WindowData(ImageFeeding):
         from recaffe.data.windows import warp
 
         param, draws = self.param, order.draws(step)
+        size, square = self.image_shape[1], param.crop_mode == "square"
         images, labels = (np.zeros(shape, np.float32) for shape in self.shapes())
         for index, top in enumerate(images):
             is_foreground = index >= self.batch_size - self.foreground_count
@@ -176,9 +179,7 @@ class WindowData(ImageFeeding):
             mirror = self.spec.transform_param.mirror and draws.random() < 0.5
             image = read_image(param.root_folder + window.image)
             with located(f"{param.source}: {window.image}"):
-                warped, rows, columns = warp(
-                    image, window.box, top.shape[1], param.context_pad, param.crop_mode == "square", mirror
-                )
+                warped, rows, columns = warp(image, window.box, size, param.context_pad, square, mirror)
             top[:, rows, columns] = (warped - self.mean[:, rows, columns]) * param.scale
             labels[index] = window.label if is_foreground else 0
         return images, labels
@@ -186,6 +187,5 @@ class WindowData(ImageFeeding):
 
 def _check_files(source: str, paths: list[str]) -> None:
     if missing := [f"{path}: no such file" for path in paths if not Path(path).is_file()]:
-        raise DataError(
-            f"{source} lists files that are missing:\n{fault_list(missing, 'Check root_folder and the list.')}"
-        )
+        faults = fault_list(missing, "Check root_folder and the list.")
+        raise DataError(f"{source} lists files that are missing:\n{faults}")

@@ -126,7 +126,9 @@ def _pool(layer: Pooling | SPP, x: Tensor, window: Window, rounds_up: bool) -> T
     pool, padding = (F.max_pool2d, -math.inf) if method == MAX else (F.avg_pool2d, 0.0)
     if _torch_agrees(window):
         return pool(x, window.kernel, window.stride, window.pad, ceil_mode=rounds_up)
-    y = pool(_padded(x, window, padding), window.kernel, window.stride, ceil_mode=rounds_up)
+    # Rounding up adds only empty windows to a 1×1 kernel, and ONNX Runtime would not leave them out as torch does.
+    overhangs = rounds_up and window.kernel != (1, 1)
+    y = pool(_padded(x, window, padding), window.kernel, window.stride, ceil_mode=overhangs)
     return _resized(y, pooled_size(x.shape[2:], window, rounds_up))
 
 
