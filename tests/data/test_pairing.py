@@ -115,6 +115,13 @@ def test_one_image_is_too_few_to_train_on(tmp_path):
         look(tmp_path)
 
 
+def test_a_lone_image_takes_a_mask_of_another_name_only_if_both_are_named(tmp_path):
+    write(tmp_path, ["images/cat.png"], ["masks/dog.png"])
+    with pytest.raises(DataError, match="has no mask"):
+        look(tmp_path)
+    assert len(survey(tmp_path / "images/cat.png", [tmp_path / "masks/dog.png"], for_training=False).pairs) == 1
+
+
 def test_lists_of_ids_give_the_split(tmp_path):
     write(tmp_path, [f"images/{n}.jpg" for n in "abc"], [f"masks/{n}.png" for n in "abc"])
     lists = tmp_path / "ImageSets" / "Segmentation"

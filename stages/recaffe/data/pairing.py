@@ -98,7 +98,7 @@ def _masks_among(files: Found, config: DatasetConfig) -> Found:
 
 def _pair_by_name(images: Found, masks: Found, config: DatasetConfig) -> Pairing:
     """Strict rules go first. A rule pairs two files only if it gives them a key that no other file has."""
-    if len(images) == len(masks) == 1:
+    if len(masks) == 1 and Path(config.root, config.images) in images:  # Named as files, so names need not match.
         [image], [mask] = images, masks
         return Pairing([_pair(images, image, mask, masks)])
     pairs, lone_images, lone_masks = [], dict(images), dict(masks)
