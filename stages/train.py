@@ -28,7 +28,7 @@ def build(job: Job, out: Path | None) -> None:
     )
     dataset, start = job.input("convert"), job.input("surgery")
     with joined(config.device), training_run(job, out) as tracker:
-        train(recipe, dataset, start, job.work("train"), out, tracker)
+        train(recipe, dataset, start, job.work(), out, tracker)
 
 
 if __name__ == "__main__":

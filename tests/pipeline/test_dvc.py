@@ -67,6 +67,7 @@ def test_a_sweep_gives_a_scored_run_per_job_and_leaves_dvc_up_to_date(root, swee
     assert len({run.info.run_name for run in children}) == 4
     assert len({run.data.metrics["final/val/loss"] for run in children}) == 4
     assert list(root.glob("scratch/convert-*")) == [], "the tracked conversion serves every job"
+    assert list(root.glob("scratch/train-*")) == []
     assert stages_run(shell(root, "dvc", "repro")) == ["configure"]
     assert shell(root, "git", "status", "--porcelain") == ""
 

@@ -4,7 +4,7 @@ import yaml
 from recaffe.errors import DataError
 from recaffe.formats.files import read_json
 from recaffe.workflow.job import Job
-from tests.workflow.workspaces import builds, job_of, run_script, run_tracked
+from tests.workflow.workspaces import builds, job_of, run_script, run_tracked, shell
 
 
 @pytest.fixture
@@ -39,10 +39,10 @@ def test_an_input_that_is_rebuilt_with_the_same_content_keeps_what_follows(track
 
 
 def test_changed_inputs_resume_from_another_folder_but_the_worker_count_does_not(tracked):
-    folder = job_of(tracked).work("train")
-    assert job_of(tracked, "workers=7").work("train") == folder
+    folder = job_of(tracked).work()
+    assert job_of(tracked, "workers=7").work() == folder
     for change in "seed=5", "solver.max_iter=3", "dataset.shapes.train_images=9", "processes=2":
-        assert job_of(tracked, change).work("train") != folder
+        assert job_of(tracked, change).work() != folder
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,14 @@ def test_a_failed_stage_leaves_nothing_and_a_rerun_clears_what_a_kill_left(proje
     (project / "artifacts" / ".train.partial-123").mkdir()
     run_script(project, "train", "tracked=true")
     assert sorted(path.name for path in project.glob("artifacts/*train*")) == ["train", "train.stamp"]
-    assert list(project.glob("scratch/*.unfinished")) == []
+
+
+def test_snapshots_are_kept_until_dvc_has_recorded_the_model(project):
+    run_tracked(project)
+    assert job_of(project).work().is_dir()
+    shell(project, "dvc", "commit", "--force", "train")
+    run_script(project, "configure")
+    assert not job_of(project).work().exists()
 
 
 def test_class_names_stay_text_in_resolved_yaml(root):

@@ -26,7 +26,9 @@ def configure(script: str) -> None:
     with reported():
         if sys.argv[1:]:
             raise ConfigError("configure takes no arguments. It reads params.yaml, and writes resolved.yaml.")
-        write_resolved(Job(root, config.compose(root), root / "artifacts"))
+        job = Job(root, config.compose(root), root / "artifacts")
+        write_resolved(job)
+        job.clear_recorded_work()
 
 
 def run_stage(script: str) -> None:
@@ -83,6 +85,7 @@ def _run_alone(job: Job, stage: str) -> None:
     if ranks.rank() != 0:
         job.build(stage, None)
     elif job.config.tracked:
+        job.clear_recorded_work()
         job.run(stage)
     else:
         run_and_score(job, stage)

@@ -1,10 +1,11 @@
 """One config's way through the stages: finding inputs that match it, and building those that are missing."""
 
+import hashlib
 import os
 import runpy
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -14,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from recaffe.errors import ConfigError, DataError, FormatError
 from recaffe.fcn.config import HUB_PREFIX
-from recaffe.formats.files import output_folder, read_json, write_json
+from recaffe.formats.files import output_folder, read_bytes, read_json, read_text, write_json
 from recaffe.workflow.config import Config, typed
 from recaffe.workflow.digests import files_digest, folder_digest, value_digest
 from recaffe.workflow.imports import code_digest
@@ -32,7 +33,7 @@ def project_of(root: Path) -> Path:
 
 @contextmanager
 def locked(project: Path, name: str) -> Iterator[None]:
-    lock = FileLock(project / "scratch" / "locks" / f"{name}.lock")
+    lock = _lock(project, name)
     try:
         lock.acquire(timeout=1)
     except Timeout:
@@ -42,6 +43,10 @@ def locked(project: Path, name: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _lock(project: Path, name: str) -> FileLock:
+    return FileLock(project / "scratch" / "locks" / f"{name}.lock")
 
 
 @dataclass
@@ -112,9 +117,18 @@ class Job:
     def run(self, stage: str) -> Path:
         return self._make(stage, self.folder / stage)
 
-    def work(self, stage: str) -> Path:
-        """Where the stage keeps what a rerun with the same fingerprint can resume from. Success removes it."""
-        return self.project / "scratch" / f"{self._name(stage)}.unfinished"
+    def work(self, fingerprint: str | None = None) -> Path:
+        """Where training keeps the snapshots that a rerun with the same fingerprint resumes from."""
+        return self.project / "scratch" / f"train-{fingerprint or self.fingerprint('train')}.unfinished"
+
+    def clear_recorded_work(self) -> None:
+        """A tracked training keeps its snapshots until DVC has recorded its output, which a rerun would delete."""
+        stamp = self.root / "artifacts" / "train.stamp"
+        with suppress(FormatError):
+            if hashlib.md5(read_bytes(stamp), usedforsecurity=False).hexdigest() in read_text(self.root / "dvc.lock"):
+                fingerprint = read_json(stamp)["fingerprint"]
+                with suppress(Timeout), _lock(self.project, f"train-{fingerprint}").acquire(timeout=0):
+                    shutil.rmtree(self.work(fingerprint), ignore_errors=True)
 
     def build(self, stage: str, out: Path | None) -> None:
         runpy.run_path(str(self._script(stage)))["build"](self, out)
@@ -130,7 +144,8 @@ class Job:
                 if STAGES[stage].sources and self._current_digests(stage) != self.digests_of(stage):
                     raise DataError(f"Files that {stage} reads were changed while it ran. Run it again.")
             write_json(folder.with_suffix(".stamp"), self._stamp(stage, folder))
-            shutil.rmtree(self.work(stage), ignore_errors=True)
+            if stage == "train" and not self.config.tracked:
+                shutil.rmtree(self.work(), ignore_errors=True)
         return folder
 
     def _is_current(self, stage: str, folder: Path) -> bool:

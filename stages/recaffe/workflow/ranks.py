@@ -26,7 +26,7 @@ def rank() -> int:
 
 def arguments(job: Job, out: Path | None) -> list[str]:
     """For each rank's Python. The ranks get the job itself, since conf/ may have been edited since it began."""
-    description = job.work("train") / "job.json"
+    description = job.work() / "job.json"
     write_json(description, json.loads(json.dumps(asdict(job), default=str)))
     return ["-m", __name__, str(description), str(out), str(os.getpid())]
 

@@ -25,7 +25,7 @@ def training_run(job: Job, out: Path | None) -> Iterator[Tracker]:
     if out is None:
         yield Tracker()
         return
-    record = job.work("train") / RECORD
+    record = job.work() / RECORD
     with _open(job, "train", _recorded_run(record), {}) as tracker:
         write_json(record, {"mlflow_run": tracker.run_id})
         yield tracker

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+import textwrap
 import threading
 import time
 from collections import deque
@@ -116,8 +117,9 @@ class MlflowTracker(Tracker):
             yield
         except Exception as error:  # Each of MLflow's stores raises types of its own.
             if self._reachable:
+                reason = textwrap.shorten(str(error), 300)
                 place = "MLFLOW_TRACKING_URI" if os.environ.get("MLFLOW_TRACKING_URI") else "mlflow.db"
-                _warn(f"cannot log to {place}; the work goes on, and logging will be tried again. {error!s:.400}")
+                _warn(f"cannot log to {place}; the work goes on, and logging will be tried again. ({reason})")
             self._reachable = False
 
     def _valid_name(self, key: str) -> str:
