@@ -52,8 +52,9 @@ def identity(name: str) -> tuple[str, ...]:
     return tuple(kept)
 
 
-def numbers_in(name: str) -> tuple[int, ...]:
-    return tuple(int(digits) for digits in re.findall("[0-9]+", name))
+def numbers_in(name: str) -> tuple[int, ...] | str:
+    """A name without digits stands for itself."""
+    return tuple(int(digits) for digits in re.findall("[0-9]+", name)) or name
 
 
 def says_mask(name: str) -> bool:

@@ -66,6 +66,8 @@ def _looser_rules(config: DatasetConfig, pairing: Pairing) -> Iterator[DatasetCo
 
 
 def _common_ending(files: Sequence[Path]) -> str:
+    if len(files) < 2:
+        return ""
     reversed_stems = [naming.stem_of(file)[::-1] for file in files]
     return os.path.commonprefix(reversed_stems)[::-1].lstrip("0123456789")  # noqa: RUF071  These are not paths.
 
