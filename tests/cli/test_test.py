@@ -31,3 +31,11 @@ def test_fault_8_count_that_wraps_is_noted(capsys):
 def test_no_iterations_are_refused(capsys):
     assert main([*COMMAND, "-iterations", "0"]) == 1
     assert "Make it 1 or more" in capsys.readouterr().err
+
+
+def test_net_that_cannot_take_a_short_batch_is_refused_at_the_start(capsys):
+    fixed = 'layer { name: "fix" type: "Reshape" bottom: "score" top: "fix" reshape_param { shape { dim: 9 } } }'
+    write_project(batch=3, extra_layers=fixed)
+    assert main(COMMAND) == 1
+    log = capsys.readouterr().err
+    assert "Make batch_size divide the 10 records" in log and "Batch 0" not in log

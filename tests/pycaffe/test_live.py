@@ -9,6 +9,7 @@ import torch
 
 import recaffe as caffe
 from recaffe import layers as L
+from recaffe.pycaffe.live import MAX_PLANS
 from recaffe.pycaffe.passes import Pass
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -134,3 +135,33 @@ def test_train_net_that_shares_with_another_goes_on_learning(files):
     weights = solver.net.params["score"][0]
     assert weights.diff.any() and weights.data + weights.diff == pytest.approx(np.full(weights.shape, 0.25))
     assert np.array_equal(other.params["score"][0].data, weights.data)
+
+
+def test_passes_by_hand_and_apply_update_equal_steps(files):
+    by_hand, stepped = caffe.get_solver("solver.prototxt"), caffe.get_solver("solver.prototxt")
+    stepped.step(3)
+    by_hand.step(1)
+    for _ in range(2):
+        by_hand.net.clear_param_diffs()
+        by_hand.net.forward()
+        by_hand.net.backward()
+        by_hand.apply_update()
+    assert by_hand.iter == 3
+    assert by_hand.net.params["conv"][0].data == pytest.approx(stepped.net.params["conv"][0].data, abs=1e-5)
+
+
+def test_a_look_at_the_weights_does_not_cost_training_its_layout(files):
+    solver = caffe.get_solver("solver.prototxt")
+    kernel = solver.net.network.stored_blobs[0]
+    layout = kernel.stride()
+    assert solver.test_nets[0].params["conv"][0].data.flags.c_contiguous
+    solver.step(1)
+    assert kernel.stride() == layout
+
+
+def test_looking_at_each_blob_in_turn_keeps_few_graphs(files):
+    net = caffe.Net("net.prototxt", caffe.TEST)
+    for first in net.blobs:
+        for second in "conv", "norm", "dropped":
+            net.forward(blobs=[first, second])
+    assert len(net.network._plans) <= MAX_PLANS + 1

@@ -24,6 +24,7 @@ def main(arguments: list[str]) -> None:
     from recaffe.net.network import Network
     from recaffe.pycaffe import coverage
     from recaffe.pycaffe.loading import copy_weights, open_net, split_list
+    from recaffe.pycaffe.settings import computing_in
     from recaffe.pycaffe.solver_log import output_lines
 
     with glog(flags):
@@ -40,7 +41,7 @@ def main(arguments: list[str]) -> None:
         logger().info(f"Running for {len(sizes)} iterations.")
         loss, means = _Mean(), {name: _Mean() for name in net.outputs}
         for batch, size in enumerate(sizes):
-            with torch.no_grad(), torch.autocast(device.type, precision, enabled=precision != torch.float32):
+            with torch.no_grad(), computing_in(precision, device):
                 values = net.run()
             loss.add(net.loss(values).cpu().numpy(), size)
             for name, mean in means.items():

@@ -47,6 +47,8 @@ def main(arguments: list[str]) -> None:
     from recaffe.pycaffe.training import read_caffe_solver
     from recaffe.solver import parallel
 
+    if int(os.environ.get("RANK", 0)):
+        flags.minloglevel = 2  # The first process logs for all.
     with glog(flags):
         param = read_caffe_solver(flags.solver)
         param.train_state.level = flags.level
@@ -104,7 +106,7 @@ def _train(param: schema.SolverParameter, flags: SimpleNamespace, device: "torch
 
 
 def _load(solver: "CaffeSolver", flags: SimpleNamespace) -> None:
-    from recaffe.fcn.surgery import interpolate
+    from recaffe.fcn.surgery import can_interpolate, interpolate
     from recaffe.pycaffe.loading import split_list
 
     if flags.snapshot:
@@ -113,7 +115,7 @@ def _load(solver: "CaffeSolver", flags: SimpleNamespace) -> None:
         return
     solver.load_starting_weights(split_list(flags.weights))
     for net in (solver.net, *solver.test_nets) if flags.interp else ():
-        empty = [layer.name for layer in net.layers if layer.spec.type == "Deconvolution" and not layer.blobs[0].any()]
+        empty = [layer.name for layer in net.layers if can_interpolate(layer) and not layer.blobs[0].any()]
         for name in interpolate(net, empty):
             logger().info(f"Filled {name} for bilinear upsampling")
 

@@ -18,15 +18,18 @@ class Buffer:
     """Float32 in main memory. As in Caffe, it moves only when it grows, so old arrays go on showing its values."""
 
     def __init__(self, shape: Shape = (0,)) -> None:
-        self.shape = tuple(shape)
-        self._memory = torch.zeros(math.prod(shape), dtype=torch.float32)
-        self._lent: weakref.ref[np.ndarray] | None = None
+        self._move_to(torch.zeros(shape, dtype=torch.float32))
 
     @classmethod
     def of(cls, values: Tensor) -> "Buffer":
-        buffer = cls()
-        buffer.assign(values)
+        buffer = cls.__new__(cls)
+        buffer._move_to(values.detach().to("cpu", torch.float32, copy=True, memory_format=torch.contiguous_format))
         return buffer
+
+    def _move_to(self, memory: Tensor) -> None:
+        self._memory = self.tensor = memory
+        self.shape: Shape = tuple(memory.shape)
+        self._lent: weakref.ref[np.ndarray] | None = None
 
     @property
     def is_held(self) -> bool:
@@ -34,28 +37,24 @@ class Buffer:
         return self._lent is not None and self._lent() is not None
 
     def array(self) -> np.ndarray:
-        flat = self._lent() if self._lent else None
-        if flat is None:
-            flat = self._memory.numpy()
-            self._lent = weakref.ref(flat)
-        return flat[: math.prod(self.shape)].reshape(self.shape)
-
-    def tensor(self) -> Tensor:
-        return self._memory[: math.prod(self.shape)].view(self.shape)
+        whole = self._lent() if self._lent else None
+        if whole is None:
+            whole = self._memory.numpy()
+            self._lent = weakref.ref(whole)
+        return whole.ravel()[: math.prod(self.shape)].reshape(self.shape)
 
     def copy_on(self, device: torch.device) -> Tensor:
-        return self.tensor().to(device, copy=True)
+        return self.tensor.to(device, copy=True)
 
     def reshape(self, shape: Shape) -> None:
-        self.shape = tuple(shape)
-        if math.prod(shape) > len(self._memory):
-            self._memory, self._lent = torch.zeros(math.prod(shape), dtype=torch.float32), None
+        if math.prod(shape) > self._memory.numel():
+            self._move_to(torch.zeros(shape, dtype=torch.float32))
+        elif shape != self.shape:
+            self.shape, self.tensor = tuple(shape), self._memory.view(-1)[: math.prod(shape)].view(shape)
 
     def assign(self, values: Tensor) -> None:
-        self.shape = tuple(values.shape)
-        if values.numel() > len(self._memory):
-            self._memory, self._lent = torch.empty(values.numel(), dtype=torch.float32), None
-        self.tensor().copy_(values.detach())
+        self.reshape(values.shape)
+        self.tensor.copy_(values.detach())
 
 
 class Blob:

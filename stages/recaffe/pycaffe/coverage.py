@@ -1,7 +1,8 @@
 """Which of a dataset's records some batches cover."""
 
-from recaffe.errors import ConfigError
+from recaffe.errors import ConfigError, NetError
 from recaffe.layers.feeding import Feeding
+from recaffe.net.graph import Value
 from recaffe.net.network import Network
 from recaffe.pycaffe.glog import logger
 
@@ -32,4 +33,18 @@ def plan_exact_pass(net: Network) -> list[int]:
     for layer in readers:
         layer.single_pass = True
     records, size = readers[0].record_count, readers[0].batch_size
-    return [min(size, records - first) for first in range(0, records, size)]
+    sizes = [min(size, records - first) for first in range(0, records, size)]
+    if sizes[-1] != size:
+        _check_batch_size(net, readers, sizes[-1])
+    return sizes
+
+
+def _check_batch_size(net: Network, readers: list[Feeding], size: int) -> None:
+    tops = [Value(top) for layer in readers for top in layer.spec.top]
+    try:
+        net.graph.shapes({top: (size, *net.shapes[top][1:]) for top in tops})
+    except NetError as error:
+        raise NetError(
+            f"One exact pass ends with a batch of {size}, which this net cannot take. Make batch_size divide the "
+            f"{readers[0].record_count} records, or give a number of batches. The cause: {error}"
+        ) from None

@@ -31,7 +31,7 @@ class Diffs:
         if buffer.shape != shape:
             buffer.reshape(shape)
             if name in self._loss_weights:
-                buffer.tensor().fill_(self._loss_weights[name])
+                buffer.tensor.fill_(self._loss_weights[name])
         return buffer
 
     def of_weight(self, blob: Blob) -> Buffer:
@@ -49,7 +49,7 @@ class Diffs:
         self._blobs = {name: buffer for name, buffer in self._blobs.items() if buffer.is_held}
         self.weights = {blob: buffer for blob, buffer in self.weights.items() if buffer.is_held}
         for buffer in self.weights.values():
-            buffer.tensor().zero_()
+            buffer.tensor.zero_()
 
     def owe(self, record: Pass) -> None:
         self._owed = record
@@ -80,7 +80,7 @@ class Diffs:
             self._store_bottoms(node, gradients)
             for blob, gradient in zip(map(owner_of, layer.blobs), gradients[len(node.bottoms) :], strict=True):
                 if gradient is not None:
-                    self.of_weight(blob).tensor().add_(gradient.reshape(blob.shape).cpu())
+                    self.of_weight(blob).tensor.add_(gradient.reshape(blob.shape).cpu())
 
     def _learns(self, layer: Layer, blob: Tensor) -> bool:
         return bool(owner_of(blob).lr_mult) or (self._forced and layer.spec.type != "BatchNorm")

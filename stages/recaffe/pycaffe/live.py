@@ -5,7 +5,7 @@ any other blob replays the plain graph, with the inputs, the random draws and th
 """
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,16 @@ import torch
 from torch import Tensor
 
 from recaffe.layers.blob import Blob, owner_of
-from recaffe.net.graph import Node, Value
+from recaffe.net.graph import Graph, Node, Value
 from recaffe.net.hardware import prepare_process
 from recaffe.net.network import Network
+from recaffe.net.rewrites.layout import lay_out_weights
 from recaffe.pycaffe.diffs import Diffs
 from recaffe.pycaffe.memory import Memory
 from recaffe.pycaffe.passes import keep_weights, updates_itself
+
+MAX_PLANS = 4
+"""Each set of watched blobs has its own fast graph, which may hold weights in another form."""
 
 
 class LiveNetwork(Network):
@@ -35,7 +39,7 @@ class LiveNetwork(Network):
         sources = [node for node in layers if not node.bottoms]
         self._feeds = {node for node in sources if not set(node.tops) <= set(self.memory.inputs.values())}
         self._always_kept = self.graph.kept.union(*(node.tops for node in (*sources, *self._stateful)))
-        self._expects_backward = False
+        self._expects_backward = self._needs_layout = False
         self._spare_steps = itertools.count(2**40)
 
     def run(
@@ -44,8 +48,9 @@ class LiveNetwork(Network):
         self._before_pass()
         memory = self.memory
         given = {**memory.given(), **(given or {})}
-        watched = self.shapes if self._expects_backward else map(self.value, memory.buffers)
-        self._expects_backward = False
+        watched: Iterable[Value] = map(self.value, memory.buffers)
+        if self._expects_backward:  # It will need every value, and keeping them is cheaper than a replay.
+            watched, self._expects_backward = self.shapes, False
         record = memory.new_pass()
         for node in self._stateful:
             record.note_state(node)
@@ -55,6 +60,11 @@ class LiveNetwork(Network):
         keep_weights(blob for blob in self.stored_blobs if blob.is_lent)
         memory.refresh(self.values)
         return values
+
+    def plan(self, kept: frozenset[Value]) -> Graph:
+        if len(self._plans) > MAX_PLANS:
+            del self._plans[next(iter(self._plans))]
+        return super().plan(kept)
 
     @torch.no_grad()
     def run_part(self, nodes: Sequence[Node]) -> None:
@@ -85,6 +95,8 @@ class LiveNetwork(Network):
         """Before the user may change these weights, or any."""
         self.catch_up()
         keep_weights(self.stored_blobs if blobs is None else blobs)
+        for net in self, *self._lenders:
+            net._needs_layout = True  # An array that is lent has Caffe's layout, which trains more slowly.
 
     def begin_iteration(self) -> None:
         """Nobody can look at the last pass any more, so its update needs no copy of the weights."""
@@ -93,6 +105,10 @@ class LiveNetwork(Network):
         if update := self.pending_update:
             self.pending_update = None
             update(None)
+        if self._needs_layout:
+            self._needs_layout = False
+            self._take_writes()
+            lay_out_weights(self.layers)
 
     def weights(self) -> dict[str, list[np.ndarray]]:
         self.catch_up()
@@ -116,6 +132,9 @@ class LiveNetwork(Network):
     def _before_plain_graph(self) -> None:
         self.diffs.settle()
         prepare_process(self.context.device.type)
+        self._take_writes()
+
+    def _take_writes(self) -> None:
         for blob in self.stored_blobs:
             blob.take_writes()
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from torch import Tensor
 
 from recaffe.layers.layer import Layer
+from recaffe.layers.sources import DummyData, Input
 from recaffe.net.graph import Node, Value
 from recaffe.net.network import Network
 from recaffe.pycaffe.buffers import Buffer
@@ -84,6 +85,6 @@ class Memory:
 
 def _writable_tops(node: Node, layer: Layer) -> Sequence[Value]:
     """Caffe fills a constant DummyData top only once, so old nets use one as an input."""
-    if layer.spec.type == "DummyData":
+    if isinstance(layer, DummyData):
         return [top for top, filler in zip(node.tops, layer.fillers, strict=True) if filler.type == "constant"]
-    return node.tops if layer.spec.type == "Input" else ()
+    return node.tops if isinstance(layer, Input) else ()

@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,12 +10,12 @@ import torch
 
 from recaffe.errors import ConfigError, NetError, suggestion
 from recaffe.formats.files import PathLike, output_file
-from recaffe.layers.layer import shape_text
+from recaffe.layers.array_data import MemoryData
+from recaffe.layers.layer import Shape, shape_text
 from recaffe.layers.registry import LAYER_TYPES
 from recaffe.net.loading import load_weights
 from recaffe.pycaffe import settings
 from recaffe.pycaffe.blobs import NetBlob, ParamBlob
-from recaffe.pycaffe.glog import logger
 from recaffe.pycaffe.live import LiveNetwork
 from recaffe.pycaffe.loading import copy_weights, open_net
 from recaffe.pycaffe.python_layer import Layer, PythonLayer
@@ -64,7 +63,6 @@ class Net:
         self.network = network
         """The engine's net. Call its `before_change` before changing its weights."""
         self._precision = settings.precision()
-        self._wants_gpu = settings.wants_gpu()
         self._layer_names = [layer.name for layer in network.layers]
         self._blob_names = list(network.values)
         self.blobs = OrderedDict((name, NetBlob(network, name)) for name in network.values)
@@ -113,16 +111,12 @@ class Net:
         names = [*(self.outputs if end is None else self._around(end, self.top_names)), *self._known(blobs)]
         if inputs:
             self._fill("data", "inputs", self.inputs, inputs)
-        self._notice_late_gpu()
+        settings.notice_late_gpu(self.network.context.device)
         nodes = self.network.graph.nodes[self._span(start, end)]
         if len(nodes) < len(self._layer_names):
             self.network.run_part(nodes)
         else:
-            device, precision = self.network.context.device, self._precision
-            with (
-                torch.no_grad(),
-                nullcontext() if precision == torch.float32 else torch.autocast(device.type, precision),
-            ):
+            with torch.no_grad(), settings.computing_in(self._precision, self.network.context.device):
                 self.network.run(kept=frozenset(map(self.network.value, names)))
         return {name: self.blobs[name].data for name in names}
 
@@ -159,7 +153,7 @@ class Net:
     def clear_param_diffs(self) -> None:
         self.network.catch_up()
         for buffer in self.network.diffs.weights.values():
-            buffer.tensor().zero_()
+            buffer.tensor.zero_()
 
     def copy_from(self, path: PathLike) -> None:
         self.network.before_change()
@@ -188,7 +182,7 @@ class Net:
             other.network.borrow_from(self.network)
 
     def set_input_arrays(self, data: np.ndarray, labels: np.ndarray) -> None:
-        layers = [layer for layer in self.network.layers if layer.spec.type == "MemoryData"]
+        layers = [layer for layer in self.network.layers if isinstance(layer, MemoryData)]
         if not layers:
             raise NetError("set_input_arrays needs a MemoryData layer. Add one, or write to net.blobs[name].data.")
         layers[0].set_arrays(data, labels)
@@ -214,10 +208,7 @@ class Net:
             raise NetError(f"The net's {kind} are {names}, but {list(arrays)} were given. Give all of them, or none.")
         for name, array in arrays.items():
             target, shape = getattr(self.blobs[name], field), np.shape(array)
-            fits = len(shape) <= target.ndim and shape[:1] == target.shape[:1]
-            if not fits or any(
-                size not in (1, wanted) for size, wanted in zip(shape[::-1], target.shape[::-1], strict=False)
-            ):
+            if not _fits(shape, target.shape):
                 raise NetError(
                     f'"{name}" is {shape_text(target.shape)}, but the array for it is {shape_text(shape)}. '
                     f'Change the array, or call net.blobs["{name}"].reshape(*array.shape) first.'
@@ -233,19 +224,21 @@ class Net:
             )
         size = self.blobs[self._blob_names[0]].num
         for first in range(0, counts.pop(), size):
-            parts = {name: np.asarray(array[first : first + size]) for name, array in arrays.items()}
-            yield {
-                name: np.pad(part, [(0, size - len(part))] + [(0, 0)] * (part.ndim - 1)) for name, part in parts.items()
-            }
-
-    def _notice_late_gpu(self) -> None:
-        if settings.wants_gpu() and not self._wants_gpu:
-            self._wants_gpu = True
-            logger().warning("This net was built before set_mode_gpu(), so it stays on the CPU. Build it afterwards.")
+            yield {name: _padded(np.asarray(array[first : first + size]), size) for name, array in arrays.items()}
 
 
 def layer_type_list() -> list[str]:
     return sorted(LAYER_TYPES)
+
+
+def _fits(shape: Shape, target: Shape) -> bool:
+    """As in pycaffe, the batch sizes must be equal, and the other axes may broadcast."""
+    broadcasts = all(size in (1, wanted) for size, wanted in zip(shape[::-1], target[::-1], strict=False))
+    return broadcasts and len(shape) <= len(target) and shape[:1] == target[:1]
+
+
+def _padded(samples: np.ndarray, count: int) -> np.ndarray:
+    return np.concatenate([samples, np.zeros((count - len(samples), *samples.shape[1:]), samples.dtype)])
 
 
 def _copies(arrays: Arrays) -> Arrays:

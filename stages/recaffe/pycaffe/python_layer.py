@@ -104,7 +104,7 @@ class PythonLayer(engine.Layer):
         for own, stored in zip(self.own, blobs, strict=True):
             if own.stored is None and own.values.is_held and stored.is_cpu:
                 own.values.assign(stored)
-                stored.data = own.values.tensor()  # An array that `setup` has kept goes on showing the weights.
+                stored.data = own.values.tensor  # An array that `setup` has kept goes on showing the weights.
             own.stored = stored
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:

@@ -2,6 +2,8 @@
 
 import random
 import secrets
+import warnings
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -46,8 +48,11 @@ def set_random_seed(seed: int) -> None:
     _settings.seeds = random.Random(int(seed))
 
 
-def wants_gpu() -> bool:
-    return _settings.wants_gpu
+def notice_late_gpu(built_on: torch.device) -> None:
+    if _settings.wants_gpu and built_on.type == "cpu":
+        warnings.warn(
+            "This net was built before set_mode_gpu(), so it stays on the CPU. Build it afterwards.", stacklevel=3
+        )
 
 
 def device() -> torch.device:
@@ -56,6 +61,10 @@ def device() -> torch.device:
 
 def precision() -> torch.dtype:
     return choose_precision(_settings.precision, device())
+
+
+def computing_in(precision: torch.dtype, device: torch.device) -> AbstractContextManager[object]:
+    return nullcontext() if precision == torch.float32 else torch.autocast(device.type, precision)
 
 
 def is_seeded() -> bool:

@@ -44,12 +44,25 @@ class LiveSolver(CaffeSolver):
         return values
 
     def apply_update(self) -> None:
-        net = self.net
         if self.on_gradients_ready:
-            net.diffs.set_weights(dict(zip(self.updater.learned, self.updater.gradients(), strict=True)))
+            self.net.diffs.set_weights(dict(zip(self.updater.learned, self.updater.gradients(), strict=True)))
             for callback in self.on_gradients_ready:
                 callback()
-            self.take_diffs()
+            self._take_diffs()
+        self._begin_update()
+
+    def update_from_diffs(self) -> None:
+        """An iteration whose passes the user has made by hand."""
+        if not self._checked:
+            self.check()
+        self.net.catch_up()
+        self._take_diffs()
+        self.rate = self.schedule.advance(self.iter)
+        self._begin_update()
+        self.iter += 1
+
+    def _begin_update(self) -> None:
+        net = self.net
         if self.param.snapshot_diff:
             net.before_change()
             super().apply_update()
@@ -59,7 +72,7 @@ class LiveSolver(CaffeSolver):
         if net.diffs.weights or any(blob.is_lent for blob in net.stored_blobs):
             net.catch_up()  # The user holds arrays that must show the update now.
 
-    def take_diffs(self) -> None:
+    def _take_diffs(self) -> None:
         """Makes the weights' diffs, as the user has left them, the gradients of the next update."""
         for blob in self.updater.learned:
             blob.grad = self.net.diffs.of_weight(blob).copy_on(self.device)
@@ -106,12 +119,14 @@ class Solver:
         return self._solver.smoothed_loss
 
     def step(self, iterations: int) -> None:
+        settings.notice_late_gpu(self._solver.device)
         self._solver.step(iterations)
 
     def solve(self, resume_file: PathLike | None = None) -> None:
         if resume_file:
             logger().info(f"Restoring previous solver status from {resume_file}")
             self.restore(resume_file)
+        settings.notice_late_gpu(self._solver.device)
         self._solver.solve()
 
     def snapshot(self) -> None:
@@ -119,6 +134,10 @@ class Solver:
 
     def restore(self, path: PathLike) -> None:
         self._solver.restore(path)
+
+    def apply_update(self) -> None:
+        """Updates the weights from their diffs, after `net.forward()` and `net.backward()`, and counts an iteration."""
+        self._solver.update_from_diffs()
 
     def share_weights(self, net: Net) -> None:
         net.share_with(self.net)

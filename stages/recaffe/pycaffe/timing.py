@@ -11,6 +11,7 @@ from recaffe.net.graph import Value
 from recaffe.net.hardware import prepare_process
 from recaffe.net.network import Network
 from recaffe.pycaffe.gradients import backward_paths, gradients_of
+from recaffe.pycaffe.settings import computing_in
 
 
 class Timing:
@@ -29,7 +30,7 @@ class Timing:
                 values[bottom].detach().requires_grad_(w) for bottom, w in zip(node.bottoms, wanted, strict=True)
             ]
             start = self._now()
-            with self._autocast():
+            with computing_in(self._precision, self._device):
                 tops = node.run(*bottoms)
             forward = self._now() - start
             top_diffs = [torch.ones_like(top) for top in tops]
@@ -49,14 +50,11 @@ class Timing:
         return (self._now() - start) / passes
 
     def _run(self, learning: bool) -> None:
-        with torch.set_grad_enabled(learning), self._autocast():
+        with torch.set_grad_enabled(learning), computing_in(self._precision, self._device):
             loss = self._net.loss(self._net.run())
         if loss.requires_grad:
             loss.backward()
             self._net.zero_grad()
-
-    def _autocast(self) -> torch.autocast:
-        return torch.autocast(self._device.type, self._precision, enabled=self._precision != torch.float32)
 
     def _now(self) -> float:
         if self._device.type == "cuda":
