@@ -23,13 +23,14 @@ def main(arguments: list[str]) -> None:
 
     from recaffe.net.hardware import choose_precision
     from recaffe.net.network import Network
-    from recaffe.pycaffe.loading import open_net, split_list
+    from recaffe.pycaffe.loading import fill_empty_upsampling, open_net, split_list
     from recaffe.pycaffe.timing import Timing
 
     with glog(flags):
         log, passes = logger().info, flags.iterations or 50
         device = device_of(gpus_of(flags.gpu))
         net = open_net(Network, flags.model, PHASES[flags.phase], device, flags.level, split_list(flags.stage))
+        fill_empty_upsampling(net)  # As in training, where it runs faster than other Deconvolutions.
         timing = Timing(net, choose_precision(flags.precision, device))
         timing.layers()
         log("*** Benchmark begins ***")

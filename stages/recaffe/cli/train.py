@@ -106,18 +106,16 @@ def _train(param: schema.SolverParameter, flags: SimpleNamespace, device: "torch
 
 
 def _load(solver: "CaffeSolver", flags: SimpleNamespace) -> None:
-    from recaffe.fcn.surgery import can_interpolate, interpolate
-    from recaffe.pycaffe.loading import split_list
+    from recaffe.pycaffe.loading import fill_empty_upsampling, split_list
 
     if flags.snapshot:
         logger().info(f"Resuming from {flags.snapshot}")
         solver.restore(flags.snapshot)
         return
     solver.load_starting_weights(split_list(flags.weights))
-    for net in (solver.net, *solver.test_nets) if flags.interp else ():
-        empty = [layer.name for layer in net.layers if can_interpolate(layer) and not layer.blobs[0].any()]
-        for name in interpolate(net, empty):
-            logger().info(f"Filled {name} for bilinear upsampling")
+    if flags.interp:
+        for net in solver.net, *solver.test_nets:
+            fill_empty_upsampling(net)
 
 
 @contextmanager
