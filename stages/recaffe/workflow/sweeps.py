@@ -9,7 +9,7 @@ import sys
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override, ValueType
 
-from recaffe.errors import ConfigError, FormatError, RecaffeError, TrainingError
+from recaffe.errors import ConfigError, RecaffeError, TrainingError
 from recaffe.formats.files import read_json, read_text, write_json
 from recaffe.workflow.config import GROUPS
 from recaffe.workflow.digests import value_digest
@@ -64,7 +64,7 @@ class Sweep:
         try:
             if job.settings["chain"] and number > 0:
                 job.settings["model"]["weights"] = weights = os.path.relpath(self._model_of(number - 1), job.root)
-                overrides.append(f"model.weights='{weights}'")
+                overrides.append(f"model.weights={weights}")
             score = run_and_score(job, self.stage)
         except Exception as error:
             if not isinstance(error, RecaffeError):
@@ -81,13 +81,13 @@ class Sweep:
         return sorted(outcomes, key=lambda each: (bool(each["failure"]), -(each["score"] or 0), each["job"]))
 
     def _model_of(self, number: int) -> Path:
-        with suppress(FormatError):
-            outcome = read_json(self.folder / str(number) / OUTCOME)
-            if not outcome["failure"]:
-                return Path(outcome["folder"]) / "train" / "model.caffemodel"
-        raise ConfigError(
-            f"chain=true needs the model of job {number}, which has none. Run a chain without a launcher."
-        )
+        path = self.folder / str(number) / OUTCOME
+        if not path.exists():
+            raise ConfigError("chain=true runs jobs one after another. Leave out hydra/launcher.")
+        outcome = read_json(path)
+        if outcome["failure"]:
+            raise TrainingError(f"It starts from job {number}, which failed.")
+        return Path(outcome["folder"]) / "train" / "model.caffemodel"
 
     def _share_cores(self, hydra: Any) -> None:
         """Joblib gives each of its workers one core however few the jobs are, and submitit gives each job them all."""
