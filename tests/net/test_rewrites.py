@@ -92,8 +92,7 @@ def test_inference_folds_normalisation_into_convolutions():
         *["FusedConvolution"] * 2,
         "Rectified",
         "Pooling",
-        "SizeOnly",
-        "Crop",
+        "SizedCrop",
         "Upsampling",
     ]
 

@@ -1,5 +1,7 @@
 """`recaffe COMMAND ARGS`: hands the arguments to the command's module, which is imported only then."""
 
+import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -35,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if command.lstrip("-") == "version":
         print("recaffe", import_module("importlib.metadata").version("recaffe"))
         return 0
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Users' names must not fail on an ASCII terminal.
     try:
         if command not in COMMANDS:
             raise RecaffeError(f'There is no command "{command}". {suggestion(command, COMMANDS)}')
@@ -44,4 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     return 0

@@ -19,10 +19,16 @@ PAPER_SKIP_SCALES = (1e-2, 1e-4)
 HUB_SKIP_SCALES = (1.0, 0.5)
 """Factors on pool4 and pool3. The paper's suit Caffe's VGG-16, whose activations run into the thousands."""
 
+DECODER_RATE, CLASSIFIER_RATE = 4, 10
+"""Beside a pretrained encoder, which should change slowly, the fresh layers learn this much faster."""
+DETAIL_WIDTH = 16
+
+STATISTICS_FRACTION = 0.97
+"""Caffe's own `moving_average_fraction`, 0.999, would take thousands of iterations to forget the start."""
+
 FROZEN = {"lr_mult": 0}
 WEIGHTS = {"lr_mult": 1, "decay_mult": 1}
 BIASES = {"lr_mult": 2, "decay_mult": 0}
-UNDECAYED = {"lr_mult": 1, "decay_mult": 0}
 MSRA = {"type": "msra"}
 
 
@@ -76,42 +82,66 @@ def resnet(classes: int, depth: int, width: int, scale_input: bool = False) -> s
             units = basic if depth == 18 else bottleneck
             x, inputs = _residual_block(n, f"layer{stage}.{block}", x, inputs, units), units[-1][0]
         features.append(x)
-    return _with_decoder(n, features, classes, width, stride=4)
+
+    decoded = _decoder(n, features, width, DECODER_RATE)
+    n.classifier = _classifier(decoded, classes, 1, CLASSIFIER_RATE)
+    n.detail_classifier = _classifier(_detail(n, decoded, stem, DECODER_RATE), classes, 3, CLASSIFIER_RATE)
+    return _finished(n, _upsampled_sum(n, "scores", n.classifier, n.detail_classifier, classes), classes, stride=2)
 
 
 def tiny(classes: int, width: int) -> schema.NetParameter:
     """A plain encoder to stride 16, under the skip decoder."""
     n = NetSpec()
-    x = _unit(n, "conv1", "bn1", _input(n, 128), width // 2, kernel=5, stride=2)
+    window = {"kernel_size": 3, "stride": 2, "pad": 1}
+    n.conv1 = L.Convolution(_input(n, 128), num_output=width // 2, bias_term=False, weight_filler=MSRA, **window)
+    # It starts as |x|, so an edge looks the same whichever side is brighter, which would otherwise take long to learn.
+    n.fold1 = L.PReLU(n.conv1, filler={"value": -1}, param={"decay_mult": 0})
+    n.bn1 = x = L.BatchNorm(n.fold1, moving_average_fraction=STATISTICS_FRACTION, in_place=True)
     features = []
     for stage, channels in enumerate((width, 3 * width // 2, 2 * width), 2):
         x = _unit(n, f"conv{stage}_1", f"bn{stage}_1", x, channels, kernel=3, stride=2)
         x = _unit(n, f"conv{stage}_2", f"bn{stage}_2", x, channels, kernel=3)
         features.append(x)
-    return _with_decoder(n, features, classes, width, stride=4)
+    n.classifier = _classifier(_decoder(n, features, width), classes, 1)
+    return _finished(n, n.classifier, classes, stride=4)
 
 
-def _with_decoder(n: NetSpec, features: list[Top], classes: int, width: int, stride: int) -> schema.NetParameter:
-    """From the coarsest features down: upsample, add the next ones, and mix. `stride` is that of the first features."""
-    x = None
-    for level, feature in reversed(list(enumerate(features))):
-        name = f"decoder{stride << level}"
-        lateral = _unit(n, f"{name}.lateral", f"{name}.lateral_bn", feature, width, kernel=1)
-        if x is None:
-            x = lateral
-            continue
-        n[f"{name}.up"] = x = _channelwise_upsampling(x, width, 2)
-        n[f"{name}.up_cropped"] = x = crop(x, lateral)
-        n[f"{name}.sum"] = x = L.Eltwise(x, lateral)
-        x = _unit(n, f"{name}.mix", f"{name}.mix_bn", x, width, kernel=3)
-    n.classifier = L.Convolution(
-        x,
-        num_output=classes,
-        kernel_size=1,
-        weight_filler={"type": "gaussian", "std": 0.01},
-        param=[WEIGHTS, UNDECAYED],
+def _decoder(n: NetSpec, features: list[Top], width: int, rate: float = 1) -> Top:
+    """From the coarsest features down to those at stride 4: upsample, add the next ones, and mix."""
+    x = _unit(n, "decoder.top", "decoder.top_bn", features[-1], width, kernel=1, rate=rate)
+    for level, feature in reversed(list(enumerate(features[:-1]))):
+        name = f"decoder{4 << level}"
+        lateral = _unit(n, f"{name}.lateral", f"{name}.lateral_bn", feature, width, kernel=1, rate=rate)
+        x = _upsampled_sum(n, name, x, lateral, width)
+        x = _unit(n, f"{name}.mix", f"{name}.mix_bn", x, width, kernel=3, rate=rate)
+    return x
+
+
+def _detail(n: NetSpec, decoded: Top, stem: Top, rate: float) -> Top:
+    """A few channels at stride 2, for outlines and for lines too thin to show at stride 4."""
+    context = _unit(n, "detail.context", "detail.context_bn", decoded, DETAIL_WIDTH, kernel=1, relu=False, rate=rate)
+    edges = _unit(n, "detail.edges", "detail.edges_bn", stem, DETAIL_WIDTH, kernel=1, relu=False, rate=rate)
+    n["detail.relu"] = L.ReLU(_upsampled_sum(n, "detail", context, edges, DETAIL_WIDTH), in_place=True)
+    return n["detail.relu"]
+
+
+def _classifier(x: Top, classes: int, kernel: int, rate: float = 1) -> Top:
+    multipliers = [{"lr_mult": rate}, {"lr_mult": rate, "decay_mult": 0}]
+    filler = {"type": "gaussian", "std": 0.01}
+    return L.Convolution(
+        x, num_output=classes, kernel_size=kernel, pad=kernel // 2, weight_filler=filler, param=multipliers
     )
-    n.upscore = _channelwise_upsampling(n.classifier, classes, stride)
+
+
+def _upsampled_sum(n: NetSpec, name: str, coarse: Top, fine: Top, channels: int) -> Top:
+    n[f"{name}.up"] = _channelwise_upsampling(coarse, channels, 2)
+    n[f"{name}.up_cropped"] = crop(n[f"{name}.up"], fine)
+    n[f"{name}.sum"] = L.Eltwise(n[f"{name}.up_cropped"], fine)
+    return n[f"{name}.sum"]
+
+
+def _finished(n: NetSpec, scores: Top, classes: int, stride: int) -> schema.NetParameter:
+    n.upscore = _channelwise_upsampling(scores, classes, stride)
     n.score = crop(n.upscore, n.data)
     return n.to_proto()
 
@@ -137,14 +167,23 @@ def _residual_block(n: NetSpec, name: str, x: Top, inputs: int, units: list[tupl
 
 
 def _unit(
-    n: NetSpec, name: str, norm: str, x: Top, channels: int, kernel: int, stride: int = 1, relu: bool = True
+    n: NetSpec,
+    name: str,
+    norm: str,
+    x: Top,
+    channels: int,
+    kernel: int,
+    stride: int = 1,
+    relu: bool = True,
+    rate: float = 1,
 ) -> Top:
-    """Convolution, batch normalisation and ReLU."""
+    """Convolution, batch normalisation and ReLU, which learn at `rate` times the solver's."""
     window = {"kernel_size": kernel, "stride": stride, "pad": kernel // 2}
-    n[name] = x = L.Convolution(x, num_output=channels, bias_term=False, weight_filler=MSRA, **window)
-    # Caffe's own fraction, 0.999, would take thousands of iterations to forget the start.
-    n[norm] = x = L.BatchNorm(x, moving_average_fraction=0.95, in_place=True)
-    n[f"{norm}.scale"] = x = L.Scale(x, bias_term=True, param=[UNDECAYED, UNDECAYED], in_place=True)
+    n[name] = x = L.Convolution(
+        x, num_output=channels, bias_term=False, weight_filler=MSRA, param={"lr_mult": rate}, **window
+    )
+    n[norm] = x = L.BatchNorm(x, moving_average_fraction=STATISTICS_FRACTION, in_place=True)
+    n[f"{norm}.scale"] = x = L.Scale(x, bias_term=True, param=[{"lr_mult": rate, "decay_mult": 0}] * 2, in_place=True)
     if relu:
         n[f"{norm}.relu"] = x = L.ReLU(x, in_place=True)
     return x

@@ -22,7 +22,7 @@ SIDE = 512
 
 def custom(path: PathLike, classes: int) -> tuple[schema.NetParameter, list[float] | None]:
     """The body of a deploy or training net, with heads for these classes; and the mean that its data layer names."""
-    given = read_net(path, LAYER_TYPES)
+    given = read_net(path, {*LAYER_TYPES, "Python"})
     given = for_state(given, net_state(given, schema.TRAIN), path)
     source, *body = _leading_to(_score_name(given, path), given, path)
     net = schema.NetParameter(name=given.name, layer=[*_input_layers(source, path), *body])

@@ -10,6 +10,7 @@ from recaffe.formats import schema
 from recaffe.formats.files import PathLike, read_json, write_json
 from recaffe.formats.prototxt import read_net, write_prototxt
 from recaffe.layers.layer import Context
+from recaffe.layers.registry import LAYER_TYPES
 from recaffe.net.loading import load_weights
 from recaffe.net.network import Network
 
@@ -49,7 +50,7 @@ def write_description(folder: Path, definition: schema.NetParameter, card: Model
 
 def load_model(folder: PathLike, device: torch.device) -> tuple[Network, ModelCard]:
     card, deploy, weights = ModelCard.read(folder), Path(folder, DEPLOY), Path(folder, WEIGHTS)
-    definition = read_net(deploy)
+    definition = read_net(deploy, {*LAYER_TYPES, "Python"})
     if any(layer.type == "Python" for layer in definition.layer):
         raise FormatError(f"{deploy} has a Python layer, and a model folder may run no code. Load it with recaffe.Net.")
     net = Network(definition, schema.TEST, Context(device=device, source=deploy))

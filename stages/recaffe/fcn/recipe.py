@@ -1,5 +1,6 @@
 """From the settings of a run to the net and solver that carry it out."""
 
+import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -29,13 +30,17 @@ class Recipe:
             raise ConfigError(f"seed is {self.seed}. Make it 0 or more.")
         param = self.solver.parameter()
         param.train_net_param.CopyFrom(train_net)
-        param.random_seed, param.snapshot_prefix = self.seed, str(snapshots / "model")
+        param.random_seed, param.snapshot_prefix = self.seed, os.path.relpath(snapshots / "model")
         return param
 
     def train_net(self, deploy: schema.NetParameter, card: ModelCard, dataset: Dataset) -> schema.NetParameter:
         """The deploy net's body, between a data layer and a loss."""
         net = schema.NetParameter(name=deploy.name)
-        data = {"source": str(dataset.folder), "batch_size": self.solver.batch_size, "workers": self.workers}
+        data = {
+            "source": os.path.relpath(dataset.folder),
+            "batch_size": self.solver.batch_size,
+            "workers": self.workers,
+        }
         data |= {"mean_value": card.mean, "size_multiple": card.size_multiple, **asdict(self.augment)}
         net.layer.add(name="data", type="SegmentationData", top=["data", "true_label"], segmentation_data_param=data)
         net.layer.extend(layer for layer in deploy.layer if layer.type != "Input")

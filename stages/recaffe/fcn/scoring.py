@@ -53,8 +53,10 @@ def score_model(
             write_picture(out / "pictures" / f"{name}_{key}.png", picture)
             tracker.log_image(f"final/{name}/{key}", picture, step)
 
-    for file, content in ("metrics", metrics), ("plots/per_class", per_class), ("plots/confusion", confusions):
-        write_text(out / f"{file}.json", json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+    write_text(out / "metrics.json", json.dumps(metrics, indent=2, ensure_ascii=False) + "\n")
+    for name, rows in ("per_class", per_class), ("confusion", confusions):
+        # DVC pastes these rows into a page's script. An invisible space keeps a name such as "</script>" text.
+        write_text(out / "plots" / f"{name}.json", json.dumps(rows, indent=1).replace("<", "<\\u200b") + "\n")
     return metrics
 
 

@@ -1,6 +1,7 @@
 """The train stage: steps the solver, scores `val` on the way, and keeps the best model."""
 
 import json
+import os
 import signal
 import sys
 import threading
@@ -137,6 +138,8 @@ class Training:
         write_description(out, self.deploy, self.card)
         self.checkpoints.hand_over(out / WEIGHTS, out / "snapshots")
         param = schema.SolverParameter.FromString(self.solver.param.SerializeToString())
+        data = param.train_net_param.layer[0].segmentation_data_param
+        data.source = os.path.relpath(data.source, out)  # Like the other two paths, as seen from the model's folder.
         write_prototxt(out / "train.prototxt", param.train_net_param)
         param.ClearField("train_net_param")
         param.train_net, param.snapshot_prefix = "train.prototxt", "snapshots/model"

@@ -77,7 +77,7 @@ class Derived(Generic[T]):
     def of(self, blobs: Sequence[Tensor]) -> T:
         sources = [(id(blob), blob._version) for blob in blobs]
         if sources != self._sources:
-            with torch.no_grad(), torch.autocast(blobs[0].device.type, enabled=False):
+            with torch.no_grad():
                 self._value = self._compute()
             self._sources, self._alive = sources, list(blobs)  # An id is unique only while its object lives.
         return self._value

@@ -1,6 +1,7 @@
 """Our own layers, for training a segmentation net. They never stand in a deploy net."""
 
 from dataclasses import fields
+from typing import Any
 
 import numpy as np
 import torch
@@ -80,8 +81,7 @@ class SegmentationLoss(Layer):
     def forward(self, scores: Tensor, labels: Tensor) -> Tensor:
         labelled = (labels != self.ignore_label).float()
         truth = (labels * labelled).long()
-        log_odds = scores.float().log_softmax(1)
-        log_p = log_odds.gather(1, truth)
+        log_p, predicted = _SoftmaxSummary.apply(scores.float(), truth, labelled)
         weights = self.class_weights[truth] * labelled
         focus = (1 - log_p.exp()).clamp(min=1e-12) ** self.param.focal_gamma if self.param.focal_gamma else 1
         entropy, total_weight = self._over_ranks(-(weights * focus * log_p).sum(), weights.sum())
@@ -92,7 +92,6 @@ class SegmentationLoss(Layer):
         def per_class(x: Tensor) -> Tensor:
             return torch.zeros_like(self.class_weights).index_add(0, truth.flatten(), x.flatten())
 
-        predicted = (log_odds.exp() * labelled).sum((0, 2, 3))
         overlap, predicted, true = self._over_ranks(per_class(log_p.exp() * labelled), predicted, per_class(labelled))
         shortfall = (1 - (2 * overlap + 1) / (predicted + true + 1)) * (true > 0)
         return loss + self.param.dice_weight * shortfall.sum() / (true > 0).sum().clamp(min=1)
@@ -105,3 +104,26 @@ class SegmentationLoss(Layer):
         total = own.detach().clone()
         distributed.all_reduce(total)
         return (total + self.context.ranks * (own - own.detach())).unbind()
+
+
+class _SoftmaxSummary(torch.autograd.Function):
+    """All that the loss needs of the softmax p: ln p of each pixel's true class, and each class's Σp over the labelled
+    pixels. Written out, the gradient takes three passes over the scores, where autograd's takes a dozen.
+    """
+
+    @staticmethod
+    def forward(context: Any, scores: Tensor, truth: Tensor, labelled: Tensor) -> tuple[Tensor, Tensor]:
+        p = scores.clone(memory_format=torch.contiguous_format)  # With few classes, vectors must run along the pixels.
+        p -= p.amax(1, keepdim=True)
+        log_p = p.gather(1, truth)
+        total = p.exp_().sum(1, keepdim=True)
+        p *= labelled / total
+        context.save_for_backward(p, truth)
+        return log_p - total.log(), p.sum((0, 2, 3))
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        (p, truth), (of_log_p, of_sums) = context.saved_tensors, gradients
+        expected = (of_sums.expand(len(p), 1, -1) @ p.flatten(2)).view_as(of_log_p)
+        gradient = (of_sums.view(-1, 1, 1) - (expected + of_log_p)).mul_(p)
+        return gradient.scatter_add_(1, truth, of_log_p), None, None

@@ -23,6 +23,7 @@ class Wiring:
     def __init__(self, definition: schema.NetParameter, context: Context, unfilled: Container[str] = ()) -> None:
         """`unfilled` names the layers whose blobs are about to be replaced."""
         self._unfilled = unfilled
+        self._forces_backward = definition.force_backward
         self.context = context
         self.layers: list[Layer] = []
         self.nodes: list[Node] = []
@@ -54,11 +55,13 @@ class Wiring:
         weights = spec.loss_weight or [float(layer.is_loss)]
         self.loss_weights.update((top, weight) for top, weight in zip(tops, weights, strict=False) if weight)
         self.latest.update((top.blob, top) for top in tops if top.blob in original.top)
-        detached = frozenset(index for index, propagates in enumerate(spec.propagate_down) if not propagates)
+        stopped = () if self._forces_backward else (index for index, on in enumerate(spec.propagate_down) if not on)
         self.layers.append(layer)
-        self.nodes.append(Node(layer, bottoms, tops, detached))
+        self.nodes.append(Node(layer, bottoms, tops, frozenset(stopped)))
 
     def _give_blobs(self, layer: Layer, wanted: list[BlobSpec]) -> None:
+        if wanted and any(other.blobs and other.name == layer.name for other in self.layers):
+            raise NetError("has the name of an earlier layer, and weights are stored by name. Rename one of them.")
         options = list(layer.spec.param)
         if len(options) > len(wanted):
             raise NetError(f"has {len(options)} param entries for {len(wanted)} blobs. Remove the extra ones.")

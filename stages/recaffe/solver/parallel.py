@@ -15,6 +15,9 @@ from recaffe.net.hardware import choose_device
 
 T = TypeVar("T")
 
+_TORCHRUN = "import sys; from torch.distributed.run import main; sys.tracebacklimit = 0; main()"
+"""A rank that fails gives its own message. The launcher's traceback would only bury it."""
+
 BUCKET_SIZE = 2**20
 """Tensors with fewer elements travel together, because each exchange has a fixed cost."""
 
@@ -30,7 +33,7 @@ def ranks() -> int:
 def launch(processes: int, python_arguments: Sequence[str]) -> None:
     """Runs `python ARGUMENTS` in that many processes on this machine, which share its cores."""
     threads = max(torch.get_num_threads() // processes, 1)
-    torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={processes}", "--nnodes=1"]
+    torchrun = [sys.executable, "-c", _TORCHRUN, f"--nproc-per-node={processes}", "--nnodes=1"]
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "--no-python"]
     environment = {**os.environ, "OMP_NUM_THREADS": str(threads)}
     with subprocess.Popen([*torchrun, sys.executable, *python_arguments], env=environment) as job:

@@ -1,6 +1,7 @@
 """The solver loop."""
 
 import secrets
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -144,7 +145,7 @@ class Solver:
             blob.show_writes()
 
     def _forward(self) -> dict[Value, Tensor]:
-        with torch.autocast(self.device.type, self.precision, enabled=self.precision != torch.float32):
+        with nullcontext() if self.precision == torch.float32 else torch.autocast(self.device.type, self.precision):
             return self.net.run()
 
     def _due(self, interval: int) -> bool:

@@ -4,12 +4,12 @@ from recaffe.net.graph import Graph
 from recaffe.net.rewrites.band import thin_bands
 from recaffe.net.rewrites.convolution import fuse_convolutions
 from recaffe.net.rewrites.pointwise import fuse_normalisations, rectify_in_place
-from recaffe.net.rewrites.pruning import drop_identities, keep_only_sizes
+from recaffe.net.rewrites.pruning import crop_by_size, drop_identities
 from recaffe.net.rewrites.upsampling import upsample_by_channel
 
 REWRITES = (
     drop_identities,
-    keep_only_sizes,
+    crop_by_size,
     thin_bands,
     fuse_convolutions,
     upsample_by_channel,

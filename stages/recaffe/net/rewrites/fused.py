@@ -34,6 +34,8 @@ def fusing(graph: Graph, match: Callable[[Graph, Node], Fused | None]) -> Graph:
     replacements: dict[Node, list[Node]] = {}
     for node in graph.nodes:
         if node not in replacements and not node.detached and (fused := match(graph, node)):
+            if not replacements.keys().isdisjoint(fused.chain.nodes):
+                continue
             replacements |= {member: [] for member in fused.chain.nodes}
             replacements[fused.chain.nodes[-1]] = [Node(fused, fused.bottoms, fused.tops)]
     return graph.replacing(replacements)

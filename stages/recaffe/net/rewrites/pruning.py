@@ -1,6 +1,7 @@
 """Rewrites that leave out work whose result nothing needs."""
 
 from dataclasses import replace
+from typing import cast
 
 from torch import Tensor
 
@@ -9,6 +10,7 @@ from recaffe.layers.pooling import Pooling
 from recaffe.layers.shaping import Crop, Split
 from recaffe.net.graph import Graph, Node, Value
 from recaffe.net.rewrites.fused import Fused, fusing
+from recaffe.net.rewrites.layout import cropped
 
 
 def drop_identities(graph: Graph) -> Graph:
@@ -26,20 +28,20 @@ def drop_identities(graph: Graph) -> Graph:
     return replace(graph, nodes=tuple(nodes))
 
 
-def keep_only_sizes(graph: Graph) -> Graph:
-    """A pool that serves only as the size for a Crop is not computed. Exact."""
+def crop_by_size(graph: Graph) -> Graph:
+    """A pool that serves only as the size for a Crop of height and width is not computed. Exact."""
 
     def match(graph: Graph, node: Node) -> Fused | None:
         reader = graph.only_reader(node) if isinstance(node.layer, Pooling) else None
-        return (
-            SizeOnly([node])
-            if reader and isinstance(reader.layer, Crop) and reader.bottoms[1] == node.tops[0]
-            else None
-        )
+        if reader and isinstance(reader.layer, Crop) and reader.bottoms[1] == node.tops[0]:
+            return SizedCrop([node, reader]) if reader.layer.offsets(4)[1] is None else None
+        return None
 
     return fusing(graph, match)
 
 
-class SizeOnly(Fused):
+class SizedCrop(Fused):
     def forward(self, *bottoms: Tensor) -> Tensor:
-        return bottoms[0].new_empty(()).expand(self.shapes(bottoms[0].shape)[0])
+        offsets = cast(Crop, self.chain.nodes[1].layer).offsets(4)[2:]
+        [shape] = self.shapes(*(bottom.shape for bottom in bottoms))
+        return cropped(bottoms[1], [offset or 0 for offset in offsets], shape[2:])

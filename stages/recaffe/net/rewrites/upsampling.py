@@ -12,7 +12,7 @@ from recaffe.layers.layer import Tops
 from recaffe.layers.shaping import Crop
 from recaffe.net.graph import Graph, Node
 from recaffe.net.rewrites.fused import Fused, extended, fusing
-from recaffe.net.rewrites.layout import channels_last, is_planar
+from recaffe.net.rewrites.layout import channels_last, cropped, is_planar
 
 
 def upsample_by_channel(graph: Graph) -> Graph:
@@ -60,10 +60,7 @@ class Upsampling(Fused):
         y = F.conv_transpose2d(
             channels_last(x), kernels, bias, window.stride, pad, lacking, len(kernels), window.dilation
         )
-        for axis, length, wanted, taken in zip((2, 3), size, self.pad, pad, strict=True):
-            if y.shape[axis] != length:
-                y = y.narrow(axis, wanted - taken, length)
-        return y
+        return cropped(y, [wanted - taken for wanted, taken in zip(self.pad, pad, strict=True)], size)
 
     def _own_kernels(self) -> Tensor | None:
         """Each channel's kernel on itself, if all the others are zero."""

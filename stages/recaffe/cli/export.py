@@ -1,0 +1,54 @@
+"""`recaffe export`: a model folder, or a prototxt with a caffemodel, as one ONNX file."""
+
+import argparse
+import json
+from pathlib import Path
+
+from recaffe.errors import ConfigError, NetError, OutputError
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        "recaffe export",
+        usage="%(prog)s (MODEL_DIR | PROTOTXT CAFFEMODEL) --out FILE",
+        description="Write a model as ONNX, and check it in ONNX Runtime.",
+    )
+    parser.add_argument("model", type=Path, help="a folder that training wrote, or a deploy prototxt")
+    parser.add_argument("weights", type=Path, nargs="?", help="the prototxt's caffemodel")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE")
+    options = parser.parse_intermixed_args(arguments)
+    if options.out.is_dir() or (options.out.exists() and options.out.suffix.lower() != ".onnx"):
+        raise OutputError(f"{options.out} exists, and is not an ONNX file. Give --out a name that ends in .onnx.")
+    if options.model.is_file() and not options.weights:
+        raise ConfigError(
+            f"{options.model} is a file. Give a model's folder, or a prototxt followed by its caffemodel."
+        )
+    _export(options.model, options.weights, options.out)
+
+
+def _export(model: Path, weights: Path | None, out: Path) -> None:
+    from recaffe.fcn.model_folder import load_model
+    from recaffe.formats.prototxt import read_net
+    from recaffe.layers.layer import Context, shape_text
+    from recaffe.layers.registry import LAYER_TYPES
+    from recaffe.net.export import Preprocessing, export_onnx
+    from recaffe.net.loading import load_weights
+    from recaffe.net.network import Network
+
+    if weights:
+        net = Network(read_net(model, LAYER_TYPES), context=Context(source=model))
+        if unfilled := load_weights(net, weights).unfilled:
+            raise NetError(f"{weights} has no weights for {', '.join(unfilled)}. Give the caffemodel of {model}.")
+        exported, meaning = export_onnx(net, out), "as in Caffe"
+    else:
+        net, card = load_model(model, Context().device)
+        meaning = "BGR from 0 to 255; the model takes its own mean away"
+        metadata = {"input": meaning, "classes": json.dumps(card.classes), "palette": json.dumps(card.palette)}
+        exported = export_onnx(net, out, Preprocessing(card.mean, card.size_multiple), metadata)
+
+    print(f"Wrote {out}")
+    for name, sizes in exported.inputs.items():
+        print(f"  input {name}: float32, {' x '.join(map(str, sizes))}, {meaning}")
+    print(f"  outputs: {', '.join(net.outputs)}")
+    sizes_checked = ", ".join(shape_text(shapes[0]) for shapes in exported.checked)
+    print(f"  ONNX Runtime agrees within {exported.error:.1e} on {sizes_checked}")

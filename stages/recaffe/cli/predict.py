@@ -1,0 +1,37 @@
+"""`recaffe predict`: a label PNG for each image."""
+
+import argparse
+from pathlib import Path
+
+from recaffe.fcn.config import PredictionConfig
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("recaffe predict", description="Segment images with a trained model.")
+    parser.add_argument(
+        "model", type=Path, metavar="MODEL_DIR", help="a folder that training wrote, such as artifacts/train"
+    )
+    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help="image files, or folders of them")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets palette PNGs of class indices")
+    parser.add_argument(
+        "--overlays", "--overlay", action="store_true", help="also write NAME.overlay.jpg, for looking at"
+    )
+    parser.add_argument("--flip", action="store_true", help="average with the prediction for the mirror image")
+    parser.add_argument("--scales", type=scales, default=[1.0], metavar="0.75,1,1.25", help="average over these scales")
+    parser.add_argument("--window", type=int, metavar="PIXELS", help="the side of the windows for large images")
+    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    options = parser.parse_intermixed_args(arguments)
+    config = PredictionConfig(options.flip, options.scales, options.window)
+
+    from recaffe.fcn.batch import plan_outputs, predict_files
+
+    outputs = plan_outputs(options.images, options.out, options.overlays)
+
+    from recaffe.fcn.prediction import Segmenter
+
+    predict_files(Segmenter.load(options.model, config, options.device), outputs, options.overlays)
+    print(f"Wrote {len(outputs):,} predictions to {options.out}")
+
+
+def scales(text: str) -> list[float]:
+    return [float(scale) for scale in text.split(",")]

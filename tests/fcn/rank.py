@@ -1,0 +1,28 @@
+"""One rank of test_parallel's jobs: `rank.py DATASET START FOLDER [ITERATION AT WHICH RANK 1 DIES]`."""
+
+import os
+import sys
+from pathlib import Path
+
+from recaffe.fcn.training import train
+from recaffe.solver import parallel
+from tests.fcn.small import Recorder, recipe
+
+
+def settings(batch_size):
+    return recipe(type="SGD", max_iter=6, test_interval=3, batch_size=batch_size, iter_size=2, clip_gradients=1)
+
+
+if __name__ == "__main__":
+    dataset, start, folder = map(Path, sys.argv[1:4])
+    with parallel.joined("cpu"):
+        first = parallel.rank() == 0
+        tracker = Recorder(lambda metrics, step: not first and [str(step)] == sys.argv[4:] and os._exit(9))
+        train(
+            settings(2),
+            dataset,
+            start,
+            folder / ("work" if first else "untouched"),
+            folder / "out" if first else None,
+            tracker,
+        )

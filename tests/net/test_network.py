@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+import torch
+from google.protobuf import text_format
+
+from recaffe.errors import NetError
+from recaffe.formats import schema
+from recaffe.formats.prototxt import read_net
+from recaffe.layers.layer import Context
+from recaffe.net.loading import load_weights
+from recaffe.net.network import Network
+
+INPUT = 'layer { name: "in" type: "Input" top: "x" input_param { shape { dim: [2, 3] } } }\n'
+
+
+def dense(name, bottom="x", outputs=2, extra=""):
+    options = f'inner_product_param {{ num_output: {outputs} weight_filler {{ type: "xavier" }} }}'
+    return f'layer {{ name: "{name}" type: "InnerProduct" bottom: "{bottom}" top: "{name}" {options} {extra} }}\n'
+
+
+def build(text, seed=0):
+    return Network(text_format.Parse(INPUT + text, schema.NetParameter()), context=Context(seed))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (dense("a", bottom="y"), 'reads "y", which no layer before it makes'),
+        (dense("x", bottom="x") + dense("b") + dense("b"), "exists already"),
+        (dense("a") + dense("a").replace('top: "a"', 'top: "b"'), "name of an earlier layer"),
+        (dense("a", extra="param {} param {} param {}"), "3 param entries for 2 blobs"),
+        (dense("a", extra="loss_weight: [1, 1]"), "2 values of loss_weight"),
+        (dense("a", extra='param { name: "w" }') + dense("b", outputs=3, extra='param { name: "w" }'), "first user"),
+        (dense("a", extra="include { phase: TEST } exclude { phase: TRAIN }"), "both include and exclude"),
+        (dense("a", outputs=2**31), "a blob holds 0 to"),
+    ],
+)
+def test_a_faulty_definition_is_refused_with_file_line_and_layer(text, message, tmp_path):
+    path = tmp_path / "net.prototxt"
+    path.write_text(INPUT + text)
+    with pytest.raises(NetError, match=rf'net\.prototxt:\d: layer "\w" \(InnerProduct\) .*{message}'):
+        Network(read_net(path), context=Context(source=path))
+
+
+def test_an_input_that_does_not_fit_names_the_layer():
+    with pytest.raises(NetError, match=r'^layer "a" \(InnerProduct\) .*2x4'):
+        build(dense("a"))({"x": torch.ones(2, 4)})
+
+
+def test_starting_weights_depend_on_the_seed_and_the_layers_name_alone():
+    first = build(dense("a")).weights()["a"][0]
+    np.testing.assert_equal(build(dense("b") + dense("a")).weights()["a"][0], first)
+    assert (build(dense("a"), seed=1).weights()["a"][0] != first).all()
+
+
+def test_loading_reports_each_layer_and_after_an_error_changes_nothing(tmp_path):
+    path = tmp_path / "w.caffemodel"
+    build(dense("a") + dense("b") + dense("gone"), seed=1).save(path)
+    report = load_weights(build(dense("a") + dense("new")), path)
+    assert (report.copied, report.ignored, report.unfilled) == (["a"], ["b", "gone"], ["new"])
+
+    net = build(dense("a") + dense("b", outputs=5))
+    before = net.weights()["a"][0].copy()
+    with pytest.raises(NetError, match=r'"b".* needs weights 5x3 and 5, but .*w\.caffemodel has 2x3 and 2'):
+        load_weights(net, path)
+    np.testing.assert_equal(net.weights()["a"][0], before)

@@ -1,0 +1,94 @@
+"""What the solver does beyond Caffe. tests/parity follows Caffe's own weights."""
+
+import numpy as np
+import pytest
+
+from recaffe.errors import ConfigError, NetError, OutputError, TrainingError
+from recaffe.formats import wire
+from recaffe.solver.solver import Solver
+from tests.solver.nets import linear_solver, weight
+
+
+def test_adamw_keeps_the_decay_out_of_the_gradient():
+    solver = Solver(linear_solver(type="AdamW", momentum=0.9, weight_decay=0.5))
+    expected = 1.0
+    for _ in range(5):
+        solver.step(1)
+        expected = expected * (1 - 0.1 * 0.5) - 0.1  # Adam's step for a constant gradient is the rate.
+        assert weight(solver) == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_rate_rises_linearly_over_the_warm_up():
+    solver, rates = Solver(linear_solver(warmup_iter=4, lr_policy="poly", power=1, max_iter=10)), []
+    for _ in range(6):
+        solver.step(1)
+        rates.append(solver.rate)
+    np.testing.assert_allclose(rates, [0.1 * min((t + 1) / 4, 1) * (1 - t / 10) for t in range(6)], rtol=1e-6)
+    assert weight(solver) == pytest.approx(1 - 2 * sum(rates), rel=1e-5)
+
+
+@pytest.mark.parametrize("rate", [0, 1e-14])
+def test_sgd_is_exact_at_the_papers_tiny_rates(rate):
+    solver = Solver(linear_solver(slope=1e6, start=0, base_lr=rate, momentum=0.99))
+    solver.step(2)
+    assert weight(solver) == pytest.approx(-rate * 1e6 * 2.99, rel=1e-5, abs=0)
+
+
+def test_the_smoothed_loss_keeps_its_window_between_steps():
+    solver = Solver(linear_solver(average_loss=3))
+    for _ in range(5):
+        solver.step(1)
+    assert solver.smoothed_loss == pytest.approx(np.mean([6 * (1 - 0.2 * t) for t in (2, 3, 4)]))
+
+
+def test_a_loss_that_is_not_finite_stops_at_its_iteration(tmp_path):
+    solver = Solver(linear_solver(slope=1e20, base_lr=1, max_iter=5, snapshot_prefix=str(tmp_path / "a")))
+    with pytest.raises(TrainingError, match="-inf at iteration 1"):
+        solver.solve()
+    assert not list(tmp_path.iterdir())
+
+
+def test_weights_ruined_by_the_last_update_are_not_saved(tmp_path):
+    solver = Solver(linear_solver(slope=1e20, base_lr=1e20, max_iter=1, snapshot_prefix=str(tmp_path / "a")))
+    with pytest.raises(TrainingError, match=r'"y".*not finite'):
+        solver.solve()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_snapshot_that_could_not_be_written_is_refused_before_training(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    solver = Solver(linear_solver(max_iter=5, snapshot_prefix=str(tmp_path / "file/a")))
+    with pytest.raises(OutputError, match="snapshot_prefix"):
+        solver.solve()
+    monkeypatch.setattr(wire, "MAX_MESSAGE_BYTES", 10)
+    solver.param.snapshot_prefix = str(tmp_path / "a")
+    with pytest.raises(OutputError, match="HDF5"):
+        solver.solve()
+    assert solver.iter == 0
+
+
+def test_a_snapshot_of_another_solver_type_is_refused_and_changes_nothing(tmp_path):
+    first = Solver(linear_solver(snapshot_prefix=str(tmp_path / "a")))
+    first.step(1)
+    second = Solver(linear_solver(type="Adam"))
+    with pytest.raises(NetError, match=r"a_iter_1\.solverstate.*Adam needs 2"):
+        second.restore(first.snapshot())
+    assert (second.iter, weight(second)) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"type": "Adamm"}, 'Did you mean "Adam"'),
+        ({"lr_policy": ""}, "Choose from: fixed"),
+        ({"lr_policy": "step"}, "needs stepsize"),
+        ({"type": "AdaGrad", "momentum": 0.9}, "Make it 0"),
+        ({"regularization_type": "L3"}, "L1 or L2"),
+        ({"iter_size": 0}, "iter_size is 0"),
+        ({"train_net": "a.prototxt"}, "exactly one"),
+        ({"test_iter": [1]}, "test_interval"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(ConfigError, match=message):
+        Solver(linear_solver(**settings))
