@@ -33,7 +33,9 @@ def connect(project: Path) -> Any:
         return MlflowClient(os.environ["MLFLOW_TRACKING_URI"])
     database = project / "mlflow.db"
     if not database.exists():
-        with output_file(database) as partial:  # So does a kill while its tables are being made.
+        for leftover in project.glob(".mlflow.partial-*"):
+            leftover.unlink()
+        with output_file(database) as partial:  # A kill while its tables are being made would wreck it too.
             MlflowClient(f"sqlite:///{partial}").search_experiments()
     _follow_move(database, project / "mlruns")
     return MlflowClient(f"sqlite:///{database}")
