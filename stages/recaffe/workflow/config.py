@@ -135,7 +135,8 @@ def explained() -> Iterator[None]:
     try:
         yield
     except (yaml.YAMLError, UnicodeDecodeError) as error:
-        raise ConfigError(f"This is not valid YAML in UTF-8: {' '.join(str(error).split())}") from None
+        reason = " ".join(str(error).replace('in "<unicode string>",', "at").split())
+        raise ConfigError(f"Invalid YAML: {reason}. Save it as UTF-8, and indent with plain spaces.") from None
     except (HydraException, OmegaConfBaseException) as error:
         cause = error.__context__ if isinstance(error, HydraException) else None
         cause = cause if isinstance(cause, OmegaConfBaseException) else error
@@ -150,15 +151,15 @@ def explained() -> Iterator[None]:
 
 def _read_params(root: Path) -> tuple[dict[str, str], DictConfig]:
     loaded = OmegaConf.create(read_text(root / "params.yaml"))
-    if not isinstance(loaded, DictConfig):
-        raise ConfigError("This is a list. Write one choice on each line, such as `model: resnet18`.")
+    if not isinstance(loaded, DictConfig) or not loaded:
+        raise ConfigError("It holds no choices. Write one choice on each line, such as `model: resnet18`.")
     choices = plain(loaded)
     overrides = choices.pop("overrides", None) or {}
     for group, name in choices.items():
         if group not in GROUPS:
             hint = suggestion(str(group).lower(), [*GROUPS, "overrides"])
             raise ConfigError(f'There is no choice "{group}". {hint} Single values go, indented, under overrides.')
-        check_preset(root, group, name)
+        check_preset(root, group, "" if name is None else name)
     return choices, _checked_values(overrides)
 
 
