@@ -45,8 +45,9 @@ def test_curves_and_pictures_are_logged_up_to_the_last_iteration(dataset, start,
     assert log.metrics["train/lr"][7] == pytest.approx(0.01 * (1 - 6 / 7) ** 0.9)
 
 
-def test_the_loss_falls(model):
-    curve = [row["smoothed_loss"] for row in json.loads((model / "curves.json").read_text())]
+def test_the_loss_falls(dataset, start, tmp_path):
+    out = trained(recipe(max_iter=60, test_interval=0, snapshot=0), dataset, start, tmp_path)
+    curve = [row["smoothed_loss"] for row in json.loads((out / "curves.json").read_text())]
     assert curve[-1] < 0.8 * curve[0]
 
 

@@ -134,7 +134,7 @@ def test_random_padded_nets_agree(seed):
     assert_agrees(build(n), (draw(1, 30), draw(1, 30)))
 
 
-@pytest.mark.parametrize("size", [(24, 32), (21, 23), (3, 110)])
+@pytest.mark.parametrize("size", [(24, 32), (21, 23), (3, 110), (101, 90)])
 @pytest.mark.parametrize("pad", [0, 1, 3])
 def test_winograd_agrees(size, pad, monkeypatch):
     monkeypatch.setattr(convolution, "WINOGRAD_CHANNELS", 8)

@@ -1,10 +1,16 @@
 """What the solver does beyond Caffe. tests/parity follows Caffe's own weights."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 from recaffe.errors import ConfigError, NetError, OutputError, TrainingError
 from recaffe.formats import wire
+from recaffe.net.network import Network
+from recaffe.net.rewrites import convolution, wide
+from recaffe.net.spec import NetSpec
+from recaffe.net.spec import layers as L
 from recaffe.solver.solver import Solver
 from tests.solver.nets import linear_solver, weight
 
@@ -92,3 +98,35 @@ def test_a_snapshot_of_another_solver_type_is_refused_and_changes_nothing(tmp_pa
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(ConfigError, match=message):
         Solver(linear_solver(**settings))
+
+
+class PlainSolver(Solver):
+    net_type = partial(Network, fast=False)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"momentum": 0.9},
+        {"type": "Nesterov", "momentum": 0.9, "iter_size": 2, "regularization_type": "L1"},
+        {"type": "AdaDelta", "momentum": 0.9, "iter_size": 30, "delta": 1e-2},
+        {"clip_gradients": 0.1},
+    ],
+)
+def test_wide_layers_updated_from_factors_follow_the_plain_graph(settings, monkeypatch):
+    monkeypatch.setattr(wide, "WIDE", 0)
+    monkeypatch.setattr(convolution, "HEAVY_WEIGHTS", {True: 0})
+    n = NetSpec()
+    n.x = L.DummyData(shape={"dim": [2, 10, 4, 3]}, data_filler={"type": "gaussian"})
+    n.fc6 = L.TanH(L.Convolution(n.x, num_output=150, kernel_size=3, weight_filler={"type": "xavier"}))
+    n.fc7 = L.TanH(L.InnerProduct(n.fc6, num_output=70, weight_filler={"type": "xavier"}), loss_weight=1)
+    param = linear_solver(net_param=n.to_proto(), base_lr=0.01, weight_decay=0.1, random_seed=1, **settings)
+    changes = []
+    for solver in Solver(param), PlainSolver(param):
+        before = [blob.detach().clone() for blob in solver.net.stored_blobs]
+        solver.step(3)
+        changes.append([blob - old for blob, old in zip(solver.net.stored_blobs, before, strict=True)])
+        solver.compute_gradients()
+        assert sum(bool(blob.factors) for blob in solver.net.stored_blobs) == (2 if solver.net.fast else 0)
+    for ours, plain in zip(*changes, strict=True):
+        assert (ours - plain).norm() < 1e-4 * plain.norm()

@@ -16,11 +16,13 @@ class Blob(nn.Parameter):
 
     lr_mult = 1.0
     decay_mult = 1.0
+    factors: list[tuple[Tensor, Tensor]] | None = None
+    """While a solver collects gradients: pairs whose products aᵀ·b are part of this blob's, beside `grad`."""
     _host: Tensor | None = None
     _lent: weakref.ref[np.ndarray]
 
     def lend(self) -> np.ndarray:
-        """A writable array of the values. The blob counts as changed for as long as that array or a view of it lives."""
+        """A writable array of the values. The blob counts as changed while that array, or a view of it, lives."""
         if self._host is None:
             self.data = self.data.contiguous()  # Otherwise a write through `reshape` or `ravel` would go to a copy.
             self._host = self.data.cpu()
@@ -48,6 +50,15 @@ class Blob(nn.Parameter):
         if self._host is not None and not self.is_cpu:
             self._host.copy_(self.data)
 
+    def add_factors(self, a: Tensor, b: Tensor) -> bool:
+        """Takes aᵀ·b as a term of the gradient, if a solver collects factors and they are far smaller than it."""
+        if self.factors is None:
+            return False
+        fits = sum(x.numel() for pair in [*self.factors, (a, b)] for x in pair) < self.numel() // 2
+        if fits:
+            self.factors.append((a, b.clone()))  # b may be an input that its owner writes to before the update.
+        return fits
+
     def assign(self, values: np.ndarray | Tensor) -> None:
         """Takes the values in row-major order, whatever their shape."""
         if isinstance(values, np.ndarray):
@@ -60,6 +71,12 @@ class Blob(nn.Parameter):
         """For reading at once. It may share the blob's memory."""
         self.take_writes()
         return self.detach().cpu().numpy()
+
+
+def as_matrix(x: Tensor) -> Tensor:
+    """A view with one row per index of the first axis, in the order of memory: x is contiguous or channels-last."""
+    columns = x.numel() // len(x)
+    return x.as_strided((len(x), columns), (columns, 1))
 
 
 def owner_of(blob: Tensor) -> Blob:

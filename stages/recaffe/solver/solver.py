@@ -124,8 +124,7 @@ class Solver:
 
     def compute_gradients(self) -> dict[Value, Tensor]:
         """Sums them over `iter_size` passes, and averages them over the ranks. Returns the last pass's values."""
-        for blob in self.updater.learned:
-            blob.grad = None
+        self.updater.begin()
         losses = []
         for _ in range(self.param.iter_size):
             values = self._forward()

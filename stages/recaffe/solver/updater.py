@@ -1,7 +1,7 @@
 """From the gradients of an iteration to new weights: clipping, decay, and the rule's history."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from recaffe.errors import ConfigError, NetError, suggestion
 from recaffe.formats import schema
-from recaffe.layers.blob import Blob
+from recaffe.layers.blob import Blob, as_matrix
 from recaffe.layers.layer import shape_text
 from recaffe.solver.rules import RULES, Group
 
@@ -26,6 +26,11 @@ class Updater:
         for blob in self.learned:
             self._groups[blob.lr_mult, blob.decay_mult].append(blob)
 
+    def begin(self) -> None:
+        """Before an iteration's passes."""
+        for blob in self.learned:
+            blob.grad, blob.factors = None, []
+
     def gradients(self) -> list[Tensor]:
         """Of the learned blobs. One that no loss reaches has zeros, and so still gets decay and momentum."""
         return [_gradient(blob) for blob in self.learned]
@@ -37,19 +42,36 @@ class Updater:
             return
         divisor = self._divisor()
         for (lr_mult, decay_mult), blobs in self._groups.items():
-            gradients = [_gradient(blob) for blob in blobs]
-            decay = self.param.weight_decay * decay_mult
-            if self.param.regularization_type == "L1":
-                for blob, gradient in zip(blobs, gradients, strict=True):
-                    gradient.addcmul_(blob.sign(), divisor, value=decay)
-                decay = 0
-            history = [list(kind) for kind in zip(*map(self._history, blobs), strict=True)]
-            self.rule.apply(
-                Group(list(blobs), gradients, history, divisor, rate * lr_mult, decay, iteration), self.param
-            )
+            for weights, gradients, *history in self._parts(blobs):
+                decay = self.param.weight_decay * decay_mult
+                if self.param.regularization_type == "L1":
+                    for weight, gradient in zip(weights, gradients, strict=True):
+                        gradient.addcmul_(weight.sign(), divisor, value=decay)
+                    decay = 0
+                self.rule.apply(
+                    Group(weights, gradients, history, divisor, rate * lr_mult, decay, iteration), self.param
+                )
         torch.autograd.graph.increment_version(self.learned)
         for blob in self.learned:
-            blob.grad = None
+            blob.grad = blob.factors = None
+
+    def _parts(self, blobs: list[Blob]) -> Iterator[list[list[Tensor]]]:
+        """Lists of weights, of gradients and of each kind of history.
+
+        A gradient that is all factors is made a few rows at a time, and so never has to exist whole.
+        """
+        whole = []
+        for blob in blobs:
+            if not blob.factors or blob.grad is not None:
+                whole.append([blob, _gradient(blob), *self._history(blob)])
+                continue
+            a, b = _joined(blob.factors)
+            weights, *history = map(as_matrix, [blob, *self._history(blob)])
+            count = max(2 * len(a), 64)  # So many rows are worth reading b again.
+            for rows in (slice(first, first + count) for first in range(0, len(blob), count)):
+                yield [[weights[rows]], [(a[:, rows].T @ b).float()], *([kind[rows]] for kind in history)]
+        if whole:
+            yield [list(kind) for kind in zip(*whole, strict=True)]
 
     def _divisor(self) -> Tensor:
         """Caffe clips the sum of the passes' gradients, before it takes their mean."""
@@ -97,7 +119,17 @@ def _gradient(blob: Blob) -> Tensor:
         blob.grad = torch.zeros_like(blob)
     elif blob.grad.stride() != blob.stride() and not (blob.is_contiguous() and blob.grad.is_contiguous()):
         blob.grad = torch.empty_like(blob).copy_(blob.grad)
+    if blob.factors:
+        a, b = _joined(blob.factors)
+        as_matrix(blob.grad).addmm_(a.T.float(), b.float())
+        blob.factors = []
     return blob.grad
+
+
+def _joined(factors: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+    """One pair whose product is the sum of the pairs'."""
+    a, b = zip(*factors, strict=True)
+    return (torch.cat(a), torch.cat(b)) if len(factors) > 1 else factors[0]
 
 
 def _check(param: schema.SolverParameter) -> None:

@@ -6,6 +6,7 @@ from recaffe.net.rewrites.convolution import fuse_convolutions
 from recaffe.net.rewrites.pointwise import fuse_normalisations, rectify_in_place
 from recaffe.net.rewrites.pruning import crop_by_size, drop_identities
 from recaffe.net.rewrites.upsampling import upsample_by_channel
+from recaffe.net.rewrites.wide import factor_wide_gradients
 
 REWRITES = (
     drop_identities,
@@ -14,6 +15,7 @@ REWRITES = (
     fuse_convolutions,
     upsample_by_channel,
     fuse_normalisations,
+    factor_wide_gradients,
     rectify_in_place,
 )
 

@@ -17,12 +17,11 @@ from recaffe.net.graph import Graph, Node
 from recaffe.net.rewrites.fused import Fused, extended, fusing
 from recaffe.net.rewrites.layout import channels_last, is_planar
 from recaffe.net.rewrites.pointwise import is_rectifier, rectified, scales_channels
-from recaffe.net.rewrites.products import TILE, unfolded_convolution, winograd_convolution, winograd_weights
+from recaffe.net.rewrites.unfolding import unfolded_convolution
+from recaffe.net.rewrites.winograd import TILE, winograd_convolution, winograd_weights
 
 WINOGRAD_CHANNELS = 128 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 64
 """With fewer, the transforms cost what the products save. Wider vectors speed up only the products."""
-WINOGRAD_MAP_SIZE = 2**24
-"""Values. Its temporary arrays are five times the map."""
 WINOGRAD_TILES = {True: 48, False: 24}
 """By whether the weights are being learned. With fewer, moving the fourfold weights costs more than it saves."""
 HEAVY_WEIGHTS = {True: 2**18, False: 2**23}
@@ -63,10 +62,10 @@ class FusedConvolution(Fused):
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         """Also chooses the method for a bottom of this shape."""
         [top] = super().shapes(*bottoms)
-        self._bottom, self._size, self.method = bottoms[0], top[2:], self._best_method(bottoms[0], top)
+        self._bottom, self._size, self.method = bottoms[0], top[2:], self._best_method(top)
         return [top]
 
-    def _best_method(self, bottom: Shape, top: Shape) -> str:
+    def _best_method(self, top: Shape) -> str:
         layer, window = self.layer, self.layer.window
         if not layer.blobs[0].is_cpu or not top[0]:
             return "direct"
@@ -78,7 +77,6 @@ class FusedConvolution(Fused):
                 and (window.kernel, window.stride) == ((3, 3), (1, 1))
                 and min(layer.inputs, layer.outputs) >= WINOGRAD_CHANNELS
                 and tiles >= WINOGRAD_TILES[self.learning]
-                and max(math.prod(top), math.prod(bottom)) <= WINOGRAD_MAP_SIZE
             ):
                 return "winograd"
             if layer.blobs[0].numel() >= HEAVY_WEIGHTS[self.learning] and top[0] * math.prod(top[2:]) <= layer.outputs:
@@ -92,8 +90,8 @@ class FusedConvolution(Fused):
             case "packed":
                 return self._packed_convolution(channels_last(x), bias)
             case "winograd":
-                transformed = winograd_weights(weight) if self.learning else self._transformed.of(self.sources)
-                y = winograd_convolution(x, transformed, bias, window, self._size)
+                transformed = None if self.learning else self._transformed.of(self.sources)
+                y = winograd_convolution(x, weight, bias, window, self._size, transformed)
             case "unfolded":
                 y = unfolded_convolution(x, weight, bias, window, self._size)
             case _:
