@@ -22,7 +22,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GP
 
 
 class OneDevice(TorchDispatchMode):
-    """Refuses what CUDA would refuse and `meta` lets pass. Reading a value, which would wait for a GPU, fails on `meta`."""
+    """Refuses what CUDA would refuse and `meta` lets pass. Reading a value, which waits for a GPU, fails there."""
 
     def __torch_dispatch__(self, function, types, arguments=(), options=None):
         tensors = [x for x in tree_leaves((arguments, options)) if isinstance(x, torch.Tensor) and x.ndim]

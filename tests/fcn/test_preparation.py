@@ -97,7 +97,8 @@ def test_a_users_net_trains_and_predicts_at_odd_sizes(ending, channels, multiple
 
 
 def test_the_references_training_net_serves_as_a_custom_model(corpus):
-    net, _ = custom(corpus / "nets/fcn/voc-fcn8s/train.prototxt", classes=5)
+    net, mean = custom(corpus / "nets/fcn/voc-fcn8s/train.prototxt", classes=5)
+    assert mean == [104.00699, 116.66877, 122.67892]
     assert [layer.name for layer in net.layer if layer.convolution_param.num_output == 5] == [
         "score_fr",
         "upscore2",

@@ -29,7 +29,8 @@ class AugmentConfig:
     def __post_init__(self) -> None:
         if not 0 < self.min_scale <= self.max_scale:
             raise ConfigError(
-                f"augment.min_scale is {self.min_scale} and max_scale {self.max_scale}. Make them positive, and in order."
+                f"augment.min_scale is {self.min_scale} and max_scale {self.max_scale}. "
+                "Make them positive, and in order."
             )
         for key in "crop_size", "rotation", "blur", "noise":
             if not getattr(self, key) >= 0:

@@ -38,7 +38,7 @@ def plan_outputs(inputs: Iterable[Path], out: Path, overlays: bool = False) -> d
 
 
 def _images(inputs: Iterable[Path], out: Path) -> Iterator[tuple[Path, Path]]:
-    """Each image with its path below its input. Earlier predictions inside an input folder are not images to segment."""
+    """Each image with its path below its input. Earlier predictions inside an input folder are left out."""
     for given in inputs:
         if given.is_file():
             yield given, Path(given.name)

@@ -1,7 +1,9 @@
 """Fitting a user's own net to the pipeline: from `data` of three channels to `score` at the input's size."""
 
+import ast
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 import torch
 
@@ -35,7 +37,7 @@ def custom(path: PathLike, classes: int) -> tuple[schema.NetParameter, list[floa
     _rename(net, net.layer[-1].top[0], "score")
     _resize_heads(net, classes, path)
     _upsample_scores(net, classes, path)
-    return net, _mean_of(source.transform_param)
+    return net, _mean_of(source)
 
 
 def heads(net: schema.NetParameter) -> Iterator[schema.LayerParameter]:
@@ -61,7 +63,8 @@ def size_multiple(net: schema.NetParameter, path: PathLike | None = None) -> int
             return multiple
     found = shape_text(_score_shape(net, SIDE, path))
     raise NetError(
-        f"{path} gives scores of {found} for an image of {SIDE}x{SIDE}. Pad its convolutions, or crop its scores to `data`."
+        f"{path} gives scores of {found} for an image of {SIDE}x{SIDE}. "
+        "Pad its convolutions, or crop its scores to `data`."
     )
 
 
@@ -104,7 +107,8 @@ def _leading_to(score: str, net: schema.NetParameter, path: PathLike) -> list[sc
     for layer in layers[1:]:
         if layer.type in ("Python", "InnerProduct"):
             raise NetError(
-                f"{place_of(layer, path)} cannot be part of a model for images of any size. Replace it: an InnerProduct by a Convolution of the same name."
+                f"{place_of(layer, path)} cannot be part of a model for images of any size. "
+                "Replace it with stock layers: an InnerProduct with a Convolution of the same name."
             )
     return layers
 
@@ -130,7 +134,12 @@ def _input_layers(source: schema.LayerParameter, path: PathLike) -> list[schema.
     return layers
 
 
-def _mean_of(transform: schema.TransformationParameter) -> list[float] | None:
+def _mean_of(source: schema.LayerParameter) -> list[float] | None:
+    """From `transform_param`, or from a `param_str` in the manner of FCN's data layers."""
+    with suppress(ValueError, SyntaxError, TypeError, KeyError):
+        blue, green, red = map(float, ast.literal_eval(source.python_param.param_str)["mean"])
+        return [blue, green, red]
+    transform = source.transform_param
     means = (
         read_blob(transform.mean_file).mean((0, -2, -1)).tolist() if transform.mean_file else list(transform.mean_value)
     )

@@ -39,6 +39,8 @@ def prepare_model(model: ModelConfig, dataset: Path, mean: Path, out: Path, seed
     write_description(out, definition, card)
     net.save(out / WEIGHTS)
     _report(net, outcomes, source, out)
+    origin = "model.mean" if model.mean else "the weights" if source.mean else "the net" if own_mean else "the dataset"
+    print(f"The input's mean, from {origin}: {', '.join(f'{value:.1f}' for value in input_mean)} (BGR)")
 
 
 def _definition(model: ModelConfig, classes: int, scale_input: bool) -> tuple[schema.NetParameter, list[float] | None]:

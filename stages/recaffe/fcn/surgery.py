@@ -26,7 +26,7 @@ def transplant(net: Network, weights: Weights, suffix: str = "") -> dict[str, st
     }
     if not pairs:
         raise NetError(
-            f"The transplant copies nothing: the source has {', '.join(list(sources)[:4]) or 'no layers with weights'}, "
+            f"The transplant copies nothing: the source has {', '.join(list(sources)[:4]) or 'no weights'}, "
             "and the net has no such layer. Weights go by layer name: check that they belong to this model."
         )
     for layer, blobs in pairs.items():

@@ -151,7 +151,7 @@ class Training:
 
 @contextmanager
 def _stopping_on_signals(solver: Solver) -> Iterator[None]:
-    """The iteration under way ends first. A further signal does not cut the snapshot short: a terminal and DVC both send one."""
+    """The iteration under way ends first. A second signal spares the snapshot: a terminal and DVC both send one."""
 
     def request_stop(number: int, frame: object) -> None:
         solver.stop_requested = True

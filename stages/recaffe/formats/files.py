@@ -28,7 +28,9 @@ def read_text(path: PathLike) -> str:
     try:
         text = read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise FormatError(f"{path}: byte {error.start} is not UTF-8. If this is a text file, save it as UTF-8.") from None
+        raise FormatError(
+            f"{path}: byte {error.start} is not UTF-8. If this is a text file, save it as UTF-8."
+        ) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

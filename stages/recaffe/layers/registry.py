@@ -18,7 +18,7 @@ def at_least(count: int) -> range:
 
 
 def register(name: str, bottoms: int | range, tops: int | range, options: str | None = None) -> Callable[[L], L]:
-    """`options` is the field of LayerParameter that becomes `self.param`; by default, the one of type `<name>Parameter`."""
+    """`options` is the layer's field that becomes `self.param`; by default, the one of type `<name>Parameter`."""
 
     def add(layer_type: L) -> L:
         layer_type.bottom_counts = range(bottoms, bottoms + 1) if isinstance(bottoms, int) else bottoms

@@ -51,7 +51,7 @@ class SegmentationData(Layer):
 
 @register("SegmentationLoss", bottoms=2, tops=1)
 class SegmentationLoss(Layer):
-    """Σ −w·(1 − p)^γ·ln p over the labelled pixels, plus `dice_weight` × (1 − the mean Dice score of the classes present).
+    """Σ −w·(1 − p)^γ·ln p over the labelled pixels, plus `dice_weight` × (1 − the mean Dice of the classes present).
 
     p is the softmax of the true class, and w its weight. The sum is divided by Σw, or without `normalize` by the number
     of images. All sums run over all ranks, so several processes compute what one would with their batches joined.

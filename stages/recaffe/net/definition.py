@@ -52,7 +52,7 @@ def check_types(definition: schema.NetParameter, source: PathLike | None) -> Non
         places = "".join(f"\n  {place_of(layer, source)}" for layer in unknown)
         raise NetError(
             f"These layers have types that Caffe 1.0 does not:{places}\n"
-            "Check the spelling. If the net was written for a fork of Caffe, replace them, or write them as Python layers."
+            "Check the spelling. If the net is for a fork of Caffe, replace them, or write them as Python layers."
         )
 
 

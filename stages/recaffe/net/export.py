@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -99,22 +100,15 @@ class _Traceable(nn.Module):
         return tuple(values[value] for value in self.outputs.values())
 
     def free_axes_and_trials(self) -> tuple[list[int], list[Shapes]]:
-        """The axes along which the inputs may vary; and inputs to try: a general one to trace, the declared, odd ones."""
+        """The axes that may vary; and sizes to try: first a general one to trace, then the declared, and odd ones."""
         declared = tuple(self.inputs.values())
         if self.preprocessing:
             return [0, 2, 3], [((2, 3, 192, 256),), ((1, 3, 97, 131),), ((1, 3, 230, 165),), ((3, 3, 64, 40),)]
 
         def grown(batch: int, rows: int, columns: int) -> Shapes:
             return tuple(
-                tuple(
-                    size + extra
-                    for size, extra in zip(
-                        shape,
-                        (batch, 0, rows, columns) if len(shape) == 4 else (batch,) + (0,) * len(shape),
-                        strict=False,
-                    )
-                )
-                for shape in declared
+                (n + batch, rest[0], rest[1] + rows, rest[2] + columns) if len(rest) == 3 else (n + batch, *rest)
+                for n, *rest in declared
             )
 
         batch = int(self._takes(grown(1, 0, 0)))
@@ -143,14 +137,17 @@ def _write(model: _Traceable, shapes: Shapes, free_axes: list[int], metadata: Ma
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It lists the optional packages that are not installed.
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            names = {"input_names": list(model.inputs), "output_names": list(model.outputs)}
-            program = torch.onnx.export(
-                model.eval(), model.example(shapes), dynamic_shapes=(dynamic,), verbose=False, **names
+            program: Any = torch.onnx.export(
+                model.eval(),
+                model.example(shapes),
+                input_names=list(model.inputs),
+                output_names=list(model.outputs),
+                dynamic_shapes=(dynamic,),
+                verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).splitlines()[0]
         raise NetError(f"The net has an operation with no form in ONNX: {cause}") from None
-    assert program is not None
     first = program.model.graph.inputs[0].shape
     program.rename_axes({first[axis]: AXIS_NAMES[axis] for axis in dynamic[0] if not isinstance(first[axis], int)})
     program.model.metadata_props.update(metadata)
@@ -169,9 +166,9 @@ def _check(model: _Traceable, trials: list[Shapes], path: Path) -> Exported:
         inputs, sizes = model.example(shapes), " and ".join(map(shape_text, shapes))
         try:
             theirs = session.run(None, {name: x.numpy() for name, x in zip(model.inputs, inputs, strict=True)})
-        except Exception as error:  # Its errors have no narrower base.
+        except Exception as failure:  # Its errors have no narrower base.
             raise NetError(
-                f"ONNX Runtime cannot run the exported net on {sizes}, so nothing was written: {error}"
+                f"ONNX Runtime cannot run the exported net on {sizes}, so nothing was written: {failure}"
             ) from None
         with torch.no_grad():
             ours = model(*inputs)
@@ -188,4 +185,4 @@ def _check(model: _Traceable, trials: list[Shapes], path: Path) -> Exported:
 def _relative_error(found: np.ndarray, expected: np.ndarray) -> float:
     if found.shape != expected.shape:
         return np.inf
-    return float(np.linalg.norm(found - expected) / max(np.linalg.norm(expected), 1e-30))
+    return float(np.linalg.norm(found - expected) / max(float(np.linalg.norm(expected)), 1e-30))

@@ -37,7 +37,7 @@ def load_weights(net: Network, path: PathLike, weights: Weights | None = None) -
     if layers and not matched:
         raise NetError(
             f"{path} has weights for no layer of the net. It has {_some(list(weights))}; the net has "
-            f"{_some([layer.name for layer in layers])}. Weights go by layer name: check that the files belong together."
+            f"{_some([layer.name for layer in layers])}. Weights go by layer name: check that the files match."
         )
     for layer in matched:
         arrays = weights[layer.name]

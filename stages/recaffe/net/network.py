@@ -72,7 +72,7 @@ class Network(nn.Module):
         return self.values[name]
 
     def plan(self, kept: frozenset[Value]) -> Graph:
-        """The graph that runs when these values are wanted, in the modes of gradient and precision that torch is now in."""
+        """The graph that runs when these values are wanted, in torch's present modes of gradient and precision."""
         purpose = kept, torch.is_grad_enabled(), torch.is_autocast_enabled("cpu")
         if purpose not in self._plans:
             plain = Graph(self.graph.nodes, kept, learning=torch.is_grad_enabled())

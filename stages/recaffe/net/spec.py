@@ -126,7 +126,8 @@ class NetSpec:
     def __delitem__(self, name: str) -> None:
         del self.tops[name]
 
-    __setattr__ = __setitem__
+    def __setattr__(self, name: str, top: Top) -> None:
+        self.tops[name] = top
 
     def __getattr__(self, name: str) -> Top:
         if name not in vars(self).get("tops", ()):

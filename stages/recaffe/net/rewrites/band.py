@@ -37,7 +37,7 @@ class Runs(NamedTuple):
 
 
 def thin_bands(graph: Graph) -> Graph:
-    """Pads by less, and after each pool repeats the rows and columns that the next layers need. Equal up to rounding."""
+    """Pads by less, and after each pool repeats the rows and columns that come to be needed. Equal up to rounding."""
     replacements: dict[Node, list[Node]] = {}
     for node in graph.nodes:
         layer = node.layer
