@@ -32,8 +32,8 @@ def fuse_normalisations(graph: Graph) -> Graph:
     """BatchNorm and the Scale after it are one torch batch norm. Equal up to rounding."""
 
     def match(graph: Graph, node: Node) -> Fused | None:
-        chain = extended(graph, [node], scales_channels) if isinstance(node.layer, BatchNorm) else []
-        return ScaledNorm(chain) if len(chain) == 2 else None
+        chain = extended(graph, [node], scales_channels)
+        return ScaledNorm(chain) if isinstance(node.layer, BatchNorm) and len(chain) == 2 else None
 
     return fusing(graph, match)
 
