@@ -136,7 +136,7 @@ def _coco_pixels(segmentation: Any, size: tuple[int, int]) -> np.ndarray:
     try:
         from pycocotools import mask as coco
     except ImportError:
-        raise ConfigError("COCO files need pycocotools. Install it with: pip install 'recaffe[coco]'") from None
+        raise ConfigError("COCO files need pycocotools. Install that, or recaffe's `coco` extra.") from None
 
     if isinstance(segmentation, dict):
         if tuple(segmentation["size"]) != size:

@@ -232,5 +232,5 @@ def _plyvel() -> Any:
     try:
         import plyvel
     except ImportError:
-        raise ConfigError("LevelDB needs plyvel. Install it with: pip install 'recaffe[leveldb]'") from None
+        raise ConfigError("LevelDB needs plyvel. Install that, or recaffe's `leveldb` extra.") from None
     return plyvel
