@@ -7,9 +7,9 @@ from recaffe.workflow.workspace import template
 from tests.workflow.workspaces import job_of, shell, write_pairs
 
 
-def init(folder, data=None):
+def init(folder, data=None, *options):
     given = ["--images", str(data / "photos"), "--masks", str(data / "masks")] if data else []
-    return main(["init", str(folder), *given])
+    return main(["init", str(folder), *given, *options])
 
 
 def test_a_workspace_is_a_repository_with_its_files_committed(tmp_path, monkeypatch):
@@ -45,6 +45,14 @@ def test_data_gets_a_pretrained_model_and_a_schedule_that_fits_it(tmp_path):
     job = job_of(tmp_path / "project")
     assert (job.config.model.name, job.config.augment.crop_size) == ("resnet18", 64)
     assert len(job.config.dataset.classes) == 2 and "data" in job.digests_of("convert")
+
+
+def test_class_names_are_not_interpolated(tmp_path):
+    names = ["${oc.env:HOME}", "a\\${seed} ${"]
+    write_pairs(tmp_path, 3)
+    (tmp_path / "names.txt").write_text("\n".join(names))
+    assert init(tmp_path / "project", tmp_path, "--class-names", str(tmp_path / "names.txt")) == 0
+    assert [each.name for each in job_of(tmp_path / "project").config.dataset.classes] == names
 
 
 def test_data_inside_the_workspace_moves_with_it(tmp_path):

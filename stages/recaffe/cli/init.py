@@ -51,4 +51,7 @@ def _files_for_data(options: argparse.Namespace, params: str) -> dict[str, str]:
     chosen = schedule.choose_schedule(survey.image_count, survey.typical_size, budget)
     print(f"\nThe classes and the split are in {DATASET_FILE}. Check them, and edit what is wrong.")
     print(f"params.yaml chooses {chosen}.")
-    return {DATASET_FILE: survey.yaml(), "params.yaml": schedule.params_text(params, DATASET, chosen)}
+    return {
+        DATASET_FILE: survey.yaml(),
+        "params.yaml": schedule.params_text(params, DATASET, chosen),
+    }

@@ -37,9 +37,11 @@ def run_stage(script: str) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us.
     with reported(), ExitStack() as stack, config.explained():
         overrides = _checked_overrides(root)
-        config.register(root)
-        sweep = None
-        if SWEEP_FLAGS & set(sys.argv):
+        config.register(root)  # A mistake in params.yaml opens no sweep.
+        sweep, sweeping = None, bool(SWEEP_FLAGS & set(sys.argv))
+        if ranks.launched() and (sweeping or stage != "train"):
+            raise ConfigError("torchrun can start only one run of stages/train.py. In a sweep, set processes=N.")
+        if sweeping:
             if any(override.key_or_group == "tracked" for override in overrides):
                 raise ConfigError("A sweep leaves artifacts/ to DVC. Remove tracked= from the command.")
             sweep = stack.enter_context(open_sweep(root, stage, overrides))
@@ -60,9 +62,8 @@ def run_stage(script: str) -> None:
 
 def _checked_overrides(root: Path) -> list[Override]:
     """Those on the command line. Hydra would refuse a wrong name too, but by advising to add it with a plus."""
-    overrides = OverridesParser.create().parse_overrides(
-        [word for word in sys.argv[1:] if "=" in word and word[0] != "-"]
-    )
+    words = [word for word in sys.argv[1:] if "=" in word and not word.startswith("-")]
+    overrides = OverridesParser.create().parse_overrides(words)
     for override in overrides:
         key = override.key_or_group
         if key in config.GROUPS:

@@ -6,6 +6,7 @@ import runpy
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -70,12 +71,12 @@ class Job:
     @cached_property
     def values(self) -> dict[str, Any]:
         """The checked config, with paths as the user wrote them."""
-        return asdict(typed(self.settings))
+        return asdict(self._checked)
 
     @cached_property
     def config(self) -> Config:
         """With absolute paths. DVC's copy of a workspace lacks what Git ignores, so that is read from the real one."""
-        config = typed(self.settings)
+        config = deepcopy(self._checked)
         for key in "root", "voc_root":
             if path := getattr(config.dataset, key):
                 setattr(config.dataset, key, str(self.project / Path(path).expanduser()))
@@ -170,6 +171,10 @@ class Job:
 
     def _script(self, stage: str) -> Path:
         return self.root / "stages" / f"{stage}.py"
+
+    @cached_property
+    def _checked(self) -> Config:
+        return typed(self.settings)
 
     @property
     def _digest_cache(self) -> Path:

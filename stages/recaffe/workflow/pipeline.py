@@ -28,7 +28,7 @@ def data_files(config: Config) -> list[Path]:
 
 
 def weight_files(config: Config) -> list[Path]:
-    """None for weights on the hub, whose revision is in the config."""
+    """Empty for weights on the hub, whose revision is in the config."""
     if not config.model.weights or config.model.weights.startswith(HUB_PREFIX):
         return []
     weights = Path(config.model.weights)

@@ -142,9 +142,7 @@ def ranking(outcomes: list[dict[str, Any]]) -> str:
         score = "failed" if outcome["failure"] else "-" if outcome["score"] is None else f"{outcome['score']:.4f}"
         lines.append(f"{outcome['job']:3}  {score:>11}  {outcome['title']}")
     best = outcomes[0]
-    lines.append(
-        f"\nEach job's outputs are in a folder of its number in {os.path.relpath(Path(best['folder']).parent)}"
-    )
+    lines.append(f"\nThe outputs, by job number, are in {os.path.relpath(Path(best['folder']).parent)}")
     if best["score"] is not None:
         lines.append(f"To make job {best['job']} the tracked run:\n  {_tracking_command(best['overrides'])}")
     return "\n".join(lines) + "\n"
@@ -175,7 +173,7 @@ def _size(swept: list[Override]) -> int:
 
 
 def listed_values(override: Override) -> list[str]:
-    """None for a glob or an interval, which Hydra's sweeper expands."""
+    """Empty for a glob or an interval, which Hydra's sweeper expands."""
     if not override.is_sweep_override():
         return [override.get_value_element_as_str()]
     if override.value_type in (ValueType.GLOB_CHOICE_SWEEP, ValueType.INTERVAL_SWEEP):
