@@ -12,7 +12,8 @@ from tests.benchmarks.peers import RECAFFE, run
 
 SMALL_NET = """
 layer { name: "data" type: "Input" top: "data" input_param { shape { dim: [1, 3, 32, 32] } } }
-layer { name: "score" type: "Convolution" bottom: "data" top: "score" convolution_param { num_output: 2 kernel_size: 1 } }
+layer { name: "score" type: "Convolution" bottom: "data" top: "score"
+        convolution_param { num_output: 2 kernel_size: 1 } }
 """
 USUAL = {"pairs": 5000, "classes": 100, "iterations": 10_000}
 SMALL = {"pairs": 200, "classes": 4, "iterations": 20}

@@ -47,14 +47,14 @@ def test_changed_inputs_resume_from_another_folder_but_the_worker_count_does_not
 
 @pytest.mark.parametrize(
     ("edited", "stage"),
-    [("start.caffemodel", "surgery"), ("model.json", "surgery"), ("net.prototxt", "surgery"), ("mine.py", "train")],
+    [("start.caffemodel", "surgery"), ("model.json", "surgery"), ("net.prototxt", "surgery")],
 )
 def test_the_users_model_files_are_fingerprinted(root, edited, stage):
-    for name in "start.caffemodel", "model.json", "net.prototxt", "mine.py":
-        (root / name).write_text('python_param { module: "mine" }')
+    for name in "start.caffemodel", "model.json", "net.prototxt":
+        (root / name).write_text("before")
     overrides = "model=custom", "model.weights=start.caffemodel", "model.prototxt=net.prototxt"
     before = job_of(root, *overrides).digests_of(stage)
-    (root / edited).write_text('python_param { module: "mine" } # An edit.')
+    (root / edited).write_text("after")
     assert job_of(root, *overrides).digests_of(stage) != before
 
 

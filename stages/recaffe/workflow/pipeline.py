@@ -1,13 +1,11 @@
 """What each stage reads. dvc.yaml says the same to DVC."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from recaffe.data.layouts import source_files
 from recaffe.fcn.config import HUB_PREFIX
-from recaffe.formats.files import read_text
 from recaffe.workflow.config import Config
 
 Sources = Callable[[Config], list[Path]]
@@ -39,16 +37,6 @@ def net_files(config: Config) -> list[Path]:
     return [Path(config.model.prototxt)] if config.model.prototxt else []
 
 
-def python_layer_files(config: Config) -> list[Path]:
-    """The modules that a custom net names, where they lie beside it."""
-    return [
-        file
-        for net in net_files(config)
-        for module in re.findall(r"""\bmodule\s*:\s*["']([\w.]+)""", read_text(net))
-        for file in net.parent.glob(module.replace(".", "/") + ".py")
-    ]
-
-
 STAGES = {
     "convert": Stage(("dataset",), (), {"data": data_files}),
     "mean": Stage((), ("convert",)),
@@ -56,7 +44,6 @@ STAGES = {
     "train": Stage(
         ("solver", "augment", "loss", "seed", "device", "precision", "processes"),
         ("convert", "surgery"),
-        {"layers": python_layer_files},
     ),
     "score": Stage(("prediction", "device"), ("convert", "train")),
 }
