@@ -1,5 +1,6 @@
 """The errors that a user can put right. Each message says where, what was found and what to do."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -31,6 +32,17 @@ class TrainingError(RecaffeError):
 
 class OutputError(RecaffeError):
     """An output exists already or cannot be written."""
+
+
+@contextmanager
+def explaining_memory() -> Iterator[None]:
+    """For a whole command or stage. Torch's errors are told by their text, as it is too heavy to import here."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search("out of memory|can't allocate memory", str(error)):
+            raise
+        raise RecaffeError("There is not enough memory. Lower the batch size, the crop size or the window.") from None
 
 
 @contextmanager

@@ -67,6 +67,20 @@ def test_rare_sampling_finds_a_class_of_one_pixel():
     assert 0.4 < (sampler.batch(1, range(300))[1] == 1).any((1, 2)).mean() < 0.6
 
 
+def test_a_stray_class_does_not_take_over():
+    class Many(Numbered):
+        class_pixels, images_with = (10**9, 1), (range(1000), [9])
+
+        def __len__(self):
+            return 1000
+
+        def __getitem__(self, index):
+            return super().__getitem__(index if index == 9 else 0)
+
+    sampler = Sampler(Many(), AugmentConfig(16, **UNCHANGED | {"rare_fraction": 1}), OUTSIDE, 0)
+    assert (sampler.batch(1, range(500))[1] == 1).any((1, 2)).mean() < 0.03
+
+
 def test_a_failing_loader_raises_at_its_own_step_and_can_go_back():
     def make_batch(step):
         if step == 2:

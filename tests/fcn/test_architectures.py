@@ -4,10 +4,8 @@ import torch
 from recaffe.fcn import architectures
 from recaffe.fcn.surgery import interpolate
 from recaffe.formats.prototxt import read_net
-from recaffe.layers.layer import Context
-from recaffe.net.network import Network
+from recaffe.net.network import Network, outline
 
-META = torch.device("meta")
 NETS = {
     "fcn32s": lambda: architectures.fcn(21, 32),
     "fcn16s": lambda: architectures.fcn(21, 16),
@@ -17,10 +15,6 @@ NETS = {
     "resnet50": lambda: architectures.resnet(21, 50, 64),
     "tiny": lambda: architectures.tiny(21, 32),
 }
-
-
-def outline(definition):
-    return Network(definition, context=Context(device=META), fast=False)
 
 
 @pytest.mark.parametrize(("name", "offsets"), [("fcn32s", [19]), ("fcn16s", [5, 27]), ("fcn8s", [5, 9, 31])])

@@ -1,10 +1,12 @@
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 from PIL import Image
 
 import recaffe
@@ -78,6 +80,22 @@ def test_an_input_is_never_overwritten(model, photos, capsys):
     assert (photos / "a.png").read_bytes() == (photos / "day 2/a.png").read_bytes() == before
 
 
+def test_a_users_mask_in_the_output_folder_is_never_overwritten(model, photos, tmp_path, capsys):
+    (tmp_path / "masks").mkdir()
+    Image.new("P", (4, 4)).save(tmp_path / "masks/a.png")
+    assert predict(model, photos, "--out", tmp_path / "masks") == 1
+    assert "would be overwritten" in capsys.readouterr().err
+    assert cv2.imread(tmp_path / "masks/a.png").shape == (4, 4, 3)
+
+
+def test_one_model_serves_several_threads(model, image):
+    segmenter, images = load(model), [image[:side, :side] for side in range(20, 90)]
+    with torch.inference_mode():
+        expected = list(map(load(model).predict, images))
+    with ThreadPoolExecutor(4) as threads:
+        np.testing.assert_equal(list(threads.map(segmenter.predict, images)), expected)
+
+
 def test_earlier_predictions_inside_the_input_folder_are_not_inputs(model, photos):
     for _ in range(2):
         assert predict(model, photos, "--out", photos / "out", "--overlays") == 0
@@ -93,6 +111,7 @@ def test_two_images_for_one_output_are_refused(model, photos, tmp_path, capsys):
 
 def test_a_damaged_image_is_named_and_the_others_are_done(model, photos, tmp_path, capsys):
     (photos / "b.jpg").write_bytes((photos / "day 2/a.v2.JPG").read_bytes()[:800])
+    (photos / "c.jpg").symlink_to("gone.jpg")
     assert predict(model, photos, "--out", tmp_path / "out") == 1
     assert "b.jpg" in capsys.readouterr().err
     assert len(list((tmp_path / "out").rglob("*.png"))) == 2
@@ -111,11 +130,18 @@ def test_a_damaged_model_folder_is_refused(file, damage, model, photos, tmp_path
     assert not (tmp_path / "out").exists()
 
 
-def test_a_model_folder_runs_no_code(model, photos, tmp_path, capsys):
+@pytest.mark.parametrize(
+    "layer",
+    [
+        'type: "Python" python_param { module: "this" }',
+        'type: "HDF5Output" bottom: "data" hdf5_output_param { file_name: "a" }',
+    ],
+)
+def test_a_model_folder_runs_no_code_and_writes_no_file(layer, model, photos, tmp_path, capsys):
     deploy = shutil.copytree(model, tmp_path / "model") / "deploy.prototxt"
-    deploy.write_text(deploy.read_text() + 'layer { type: "Python" bottom: "score" python_param { module: "this" } }')
+    deploy.write_text(deploy.read_text() + f'layer {{ bottom: "score" {layer} }}')
     assert predict(tmp_path / "model", photos, "--out", tmp_path / "out") == 1
-    assert "may run no code" in capsys.readouterr().err
+    assert "runs code, touches files" in capsys.readouterr().err
 
 
 def test_an_exported_model_takes_raw_pixels_of_any_size(model, image, tmp_path):

@@ -3,15 +3,17 @@ import json
 import numpy as np
 import pytest
 
-from recaffe.errors import NetError, TrainingError
+from recaffe.errors import FormatError, NetError, TrainingError
 from recaffe.fcn.config import ModelConfig
-from recaffe.fcn.custom import custom
+from recaffe.fcn.custom import custom, named_mean
 from recaffe.fcn.model_folder import ModelCard
 from recaffe.fcn.prediction import Segmenter
+from recaffe.fcn.probing import size_multiple
 from recaffe.formats import schema
 from recaffe.formats.prototxt import read_net, write_prototxt
 from recaffe.formats.weights import read_weights, write_weights
 from recaffe.net.coordinates import crop
+from recaffe.net.network import outline
 from recaffe.net.spec import NetSpec
 from recaffe.net.spec import layers as L
 from tests.fcn.small import prepared, recipe, trained
@@ -97,8 +99,9 @@ def test_a_users_net_trains_and_predicts_at_odd_sizes(ending, channels, multiple
 
 
 def test_the_references_training_net_serves_as_a_custom_model(corpus):
-    net, mean = custom(corpus / "nets/fcn/voc-fcn8s/train.prototxt", classes=5)
-    assert mean == [104.00699, 116.66877, 122.67892]
+    path = corpus / "nets/fcn/voc-fcn8s/train.prototxt"
+    net = custom(path, classes=5)
+    assert named_mean(path) == [104.00699, 116.66877, 122.67892]
     assert [layer.name for layer in net.layer if layer.convolution_param.num_output == 5] == [
         "score_fr",
         "upscore2",
@@ -107,6 +110,32 @@ def test_the_references_training_net_serves_as_a_custom_model(corpus):
         "score_pool3",
         "upscore8",
     ]
+
+
+def test_the_main_branch_is_kept_whatever_its_names_and_without_its_last_decision(tmp_path):
+    n = NetSpec()
+    n.data, n.label = L.Data(ntop=2, transform_param={"mean_file": "absent.binaryproto"})
+    n.score = L.Convolution(n.data, num_output=1, kernel_size=2, stride=2)
+    n.up = L.Deconvolution(n.score, num_output=1, kernel_size=2, stride=2)
+    n.probability = L.Sigmoid(n.up)
+    n.out = L.Crop(n.probability, n.data)
+    n.loss = L.EuclideanLoss(n.out, n.label)
+    n.side = L.Convolution(L.ReLU(L.ReLU(L.ReLU(L.ReLU(n.score)))), num_output=1, kernel_size=1)
+    n.side_loss = L.SoftmaxWithLoss(n.side, n.label, loss_weight=0.4)
+    write_prototxt(tmp_path / "net.prototxt", n.to_proto())
+    net = custom(tmp_path / "net.prototxt", classes=3, scale_input=True)
+    assert [layer.type for layer in net.layer] == ["Input", "Scale", "Convolution", "Deconvolution", "Power", "Crop"]
+    assert outline(net).outputs == ["score"]
+    with pytest.raises(FormatError, match=r"absent\.binaryproto.*model\.mean"):
+        named_mean(tmp_path / "net.prototxt")
+
+
+def test_a_net_that_fails_at_only_some_sizes_gets_a_multiple():
+    n = NetSpec()
+    n.data = L.Input(shape={"dim": [1, 3, 512, 512]})
+    coarse = L.Convolution(n.data, num_output=2, kernel_size=8, stride=8, pad=2)
+    n.score = L.Crop(L.Deconvolution(coarse, num_output=2, kernel_size=8, stride=8), n.data)
+    assert size_multiple(outline(n.to_proto())) == 4
 
 
 def test_a_net_whose_scores_are_smaller_than_its_input_is_refused(dataset, tmp_path):

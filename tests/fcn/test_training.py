@@ -100,7 +100,7 @@ def test_the_model_is_the_best_by_val(dataset, start, tmp_path, monkeypatch):
 
 def test_a_loss_that_is_not_finite_leaves_no_model(dataset, start, tmp_path):
     with pytest.raises(TrainingError, match=r"(not finite|nan|inf) at iteration \d+"):
-        trained(recipe(type="SGD", base_lr=1e30), dataset, start, tmp_path)
+        trained(recipe(type="SGD", base_lr=1e9), dataset, start, tmp_path)
     assert not os.listdir(tmp_path / "out")
 
 

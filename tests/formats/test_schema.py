@@ -38,3 +38,18 @@ def test_a_folder_that_fails_leaves_the_old_one_and_nothing_else(tmp_path):
         write_json(partial / "new.json", {})
         raise OSError(28, "full")
     assert [path.name for path in tmp_path.rglob("*")] == ["out", "old.json"]
+
+
+def test_an_interrupt_while_a_folder_takes_its_place_keeps_the_old_one(tmp_path, monkeypatch):
+    write_json(tmp_path / "out/old.json", {})
+    rename = Path.rename
+
+    def interrupted(source, target):
+        if "partial" in source.name:
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", interrupted)
+    with pytest.raises(KeyboardInterrupt), output_folder(tmp_path / "out"):
+        pass
+    assert [path.name for path in tmp_path.rglob("*")] == ["out", "old.json"]

@@ -46,5 +46,5 @@ def test_a_file_that_disagrees_is_not_written(tmp_path, monkeypatch):
 
 
 def test_a_net_with_a_data_layer_is_refused(tmp_path):
-    with pytest.raises(NetError, match="Export a deploy net"):
+    with pytest.raises(NetError, match="Give a deploy net"):
         export_onnx(Network(L.ReLU(L.DummyData(shape={"dim": [1]})).to_proto()), tmp_path / "net.onnx")

@@ -141,7 +141,9 @@ def test_winograd_agrees(size, pad, monkeypatch):
     n = start(channels=8)
     n.out = conv(conv(n.data, 12, 3, pad=1, bias_term=False), 9, 3, pad=pad)
     graph = assert_agrees(build(n), size)
-    assert all(node.layer.method == "winograd" for node in graph.nodes[1:])
+    assert [
+        node.layer.choice((2, inputs, *size))[0] for node, inputs in zip(graph.nodes[1:], (8, 12), strict=True)
+    ] == ["winograd"] * 2
 
 
 @pytest.mark.parametrize(("kernel", "stride", "pad"), [(7, 1, 0), (3, 2, 1), (1, 1, 0), (1, 2, 0), (2, 3, 1)])
@@ -150,7 +152,7 @@ def test_heavy_weights_run_as_one_product(kernel, stride, pad, phase, monkeypatc
     monkeypatch.setattr(convolution, "HEAVY_WEIGHTS", {True: 0, False: 0})
     n = start(channels=5)
     n.out = L.ReLU(conv(n.data, 200, kernel, stride=stride, pad=pad))
-    assert assert_agrees(build(n, phase), (9, 10)).nodes[-1].layer.method == "unfolded"
+    assert assert_agrees(build(n, phase), (9, 10)).nodes[-1].layer.choice((2, 5, 9, 10))[0] == "unfolded"
 
 
 @pytest.mark.parametrize(("kernel", "stride", "offset"), [(4, 2, 0), (4, 2, 1), (16, 8, 31), (7, 4, 3), (64, 32, 19)])

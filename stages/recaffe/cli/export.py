@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from recaffe.errors import ConfigError, NetError, OutputError
+from recaffe.errors import ConfigError, OutputError
 
 
 def main(arguments: list[str]) -> None:
@@ -28,17 +28,12 @@ def main(arguments: list[str]) -> None:
 
 def _export(model: Path, weights: Path | None, out: Path) -> None:
     from recaffe.fcn.model_folder import load_model
-    from recaffe.formats.prototxt import read_net
     from recaffe.layers.layer import Context, shape_text
-    from recaffe.layers.registry import LAYER_TYPES
     from recaffe.net.export import Preprocessing, export_onnx
-    from recaffe.net.loading import load_weights
-    from recaffe.net.network import Network
+    from recaffe.net.loading import load_deployed
 
     if weights:
-        net = Network(read_net(model, LAYER_TYPES), context=Context(source=model))
-        if unfilled := load_weights(net, weights).unfilled:
-            raise NetError(f"{weights} has no weights for {', '.join(unfilled)}. Give the caffemodel of {model}.")
+        net = load_deployed(model, weights, Context().device)
         exported, meaning = export_onnx(net, out), "as in Caffe"
     else:
         net, card = load_model(model, Context().device)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from recaffe.errors import RecaffeError, suggestion
+from recaffe.errors import RecaffeError, explaining_memory, suggestion
 
 COMMANDS = {
     "init": "Write a new workspace, for your own images and masks",
@@ -42,7 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if command not in COMMANDS:
             raise RecaffeError(f'There is no command "{command}". {suggestion(command, COMMANDS)}')
-        import_module(f"recaffe.cli.{command}").main(rest)
+        with explaining_memory():
+            import_module(f"recaffe.cli.{command}").main(rest)
     except RecaffeError as error:
         print(f"recaffe: error: {error}", file=sys.stderr)
         return 1

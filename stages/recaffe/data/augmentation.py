@@ -43,6 +43,9 @@ class AugmentConfig:
 DEGRADED_SHARE = 0.3
 """Of the samples that are blurred, and again of those that get noise. The rest look like the images to come."""
 
+FULL_CONTRAST = 40
+"""The standard deviation of an ordinary photograph, in grey levels."""
+
 _LUMA = np.array([0.114, 0.587, 0.299])
 
 
@@ -88,8 +91,10 @@ def augmented(
     if config.blur and rng.random() < DEGRADED_SHARE:
         image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.2, 1) * config.blur)
     if config.noise and rng.random() < DEGRADED_SHARE:
-        noise = rng.standard_normal(image.shape, np.float32) * np.float32(rng.uniform(0, config.noise))
-        image = np.clip(np.rint(noise) + image, 0, 255).astype(image.dtype)
+        # Less for a faint image, such as one of 12 bits that is stored in 16.
+        strength = rng.uniform(0, config.noise) * min(cv2.meanStdDev(image)[1].mean() / FULL_CONTRAST, 1)
+        noise = np.float32(strength) * rng.standard_normal(image.shape, np.float32)
+        image = cv2.add(image, noise, dtype=cv2.CV_8U if image.dtype == np.uint8 else cv2.CV_32F)
     return image, label
 
 

@@ -14,17 +14,15 @@ Sample = tuple[np.ndarray, np.ndarray]
 class Sampler:
     def __init__(self, split: Split, config: AugmentConfig, outside: tuple[list[float], int], cache_bytes: int) -> None:
         self.split, self.config, self.outside = split, config, outside
-        pixels = np.array(split.class_pixels, float)
-        rarity = np.where(pixels > 0, np.maximum(pixels, 1) ** -0.5, 0)
-        self._class_odds = rarity / max(rarity.sum(), 1e-30)
+        self._class_odds = np.cumsum(config.rare_fraction * _rare_shares(split))
         self._cache: dict[int, Sample] = {}
         self._cache_room = cache_bytes
 
     def sample(self, seed: int, position: int) -> Sample:
         """Each epoch takes every image once in a new order, but for the samples that go to rare classes."""
         rng = np.random.default_rng([seed, 0, position])
-        if rng.random() < self.config.rare_fraction and self._class_odds.any():
-            rare = rng.choice(len(self._class_odds), p=self._class_odds)
+        rare = np.searchsorted(self._class_odds, rng.random(), side="right")
+        if rare < len(self._class_odds):
             holders = self.split.images_with[rare]
             image, label = self._decoded(holders[rng.integers(len(holders))])
             focus = np.array(divmod(rng.choice(np.flatnonzero(label == int(rare))), label.shape[1])[::-1])
@@ -54,6 +52,16 @@ class Sampler:
             self._cache_room -= image.nbytes + label.nbytes
             self._cache[index] = image, label
         return image, label
+
+
+def _rare_shares(split: Split) -> np.ndarray:
+    """Each class's share of the samples that go to rare classes.
+
+    A stray class in a few images must not take them all, so its images get at most ten times their natural share.
+    """
+    holders = np.array([len(images) for images in split.images_with])
+    rarity = holders / np.sqrt(np.maximum(split.class_pixels, 1))
+    return np.minimum(rarity / max(rarity.sum(), 1e-30), 10 * holders / len(split))
 
 
 @lru_cache(maxsize=4)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from tqdm import tqdm
 
-from recaffe.data.images import ImageFile, find_images, read_image
-from recaffe.data.overlays import overlay, write_label_png, write_picture
+from recaffe.data.images import find_images, read_image
+from recaffe.data.overlays import made_by_recaffe, overlay, write_label_png, write_picture
 from recaffe.errors import DataError, OutputError, RecaffeError
 
 if TYPE_CHECKING:
@@ -21,16 +21,18 @@ READ_AHEAD_PIXELS = 2**23
 
 
 def plan_outputs(inputs: Iterable[Path], out: Path, overlays: bool = False) -> dict[Path, Path]:
-    """For each image, `out`/<its path below its input folder>.png. No output may land on an input, or on another."""
+    """For each image, `out`/<its path below its input folder>.png. Only earlier predictions may be replaced."""
     outputs = {image: out / below.with_suffix(".png") for image, below in _images(inputs, out)}
-    originals = {_identity(image): image for image in outputs}
+    originals = {image.resolve() for image in outputs}
     sources: dict[str, Path] = {}
     for image, output in outputs.items():
-        for written in [output, output.with_suffix(OVERLAY_SUFFIX)][: 1 + overlays]:
-            if written.exists() and _identity(written) in originals:
-                raise OutputError(f"{written} is one of the images, and would be overwritten. Choose another --out.")
-        # Some file systems ignore letter case.
-        if (other := sources.setdefault(str(output).casefold(), image)) != image:
+        for written in [output, output.with_suffix(OVERLAY_SUFFIX)] if overlays else [output]:
+            if written.exists() and (written.resolve() in originals or not made_by_recaffe(written)):
+                raise OutputError(
+                    f"{written} is no earlier prediction, and would be overwritten. Choose another --out."
+                )
+        other = sources.setdefault(str(output).casefold(), image)  # Some file systems ignore letter case.
+        if other != image:
             raise OutputError(
                 f"{other} and {image} would both go to {output}. Rename one, or give their common folder."
             )
@@ -39,27 +41,15 @@ def plan_outputs(inputs: Iterable[Path], out: Path, overlays: bool = False) -> d
 
 def _images(inputs: Iterable[Path], out: Path) -> Iterator[tuple[Path, Path]]:
     """Each image with its path below its input. Earlier predictions inside an input folder are left out."""
+    out = out.resolve()
     for given in inputs:
         if given.is_file():
             yield given, Path(given.name)
             continue
-        found = find_images(given)
-        if given.resolve() in out.resolve().parents:
-            found = [image for image in found if not _is_earlier_prediction(image, out)]
+        found = [path for path in find_images(given) if not (out in path.resolve().parents and made_by_recaffe(path))]
         if not found:
             raise DataError(f"{given} holds no images. Give image files, or folders of them.")
         yield from ((image, image.relative_to(given)) for image in found)
-
-
-def _is_earlier_prediction(path: Path, out: Path) -> bool:
-    if not path.resolve().is_relative_to(out.resolve()):
-        return False
-    return path.name.endswith(OVERLAY_SUFFIX) or (path.suffix == ".png" and ImageFile.read(path).mode in ("P", "I;16"))
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
 
 
 def predict_files(model: "Segmenter", outputs: Mapping[Path, Path], overlays: bool = False) -> None:

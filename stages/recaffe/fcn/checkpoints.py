@@ -58,8 +58,11 @@ class Checkpoints(Monitor):
         """Removes older snapshots, and the best models that no remaining snapshot could go back to."""
         kept = [iteration_of(state) for state in states_in(self.folder)[: self.keep]]
         best = {self.record.best_iteration(by) for by in [*kept, self.solver.iter]}
+        # States first, so that none is ever left without its weights.
         for path in [*states_in(self.folder), *self.folder.glob("*_iter_*")]:
-            if path.name.startswith(".") or iteration_of(path) not in (best if path.name.startswith("best") else kept):
+            is_partial = path.name.startswith(".")
+            wanted = best if path.name.startswith("best") else kept
+            if is_partial or iteration_of(path) not in wanted:
                 path.unlink(missing_ok=True)
 
     def best_path(self) -> Path:
@@ -68,8 +71,8 @@ class Checkpoints(Monitor):
     def hand_over(self, model: Path, snapshots: Path) -> None:
         """Puts the best model and the last snapshot in the output, and leaves the work folder able to resume."""
         snapshots.mkdir()
-        last = snapshot_paths(self.solver.param, self.solver.iter)
-        for source, target in (self.best_path(), model), *((path, snapshots / path.name) for path in last):
+        copies = {path: snapshots / path.name for path in snapshot_paths(self.solver.param, self.solver.iter)}
+        for source, target in {self.best_path(): model, **copies}.items():
             try:
                 os.link(source, target)
             except OSError:  # Another file system, or one without links.

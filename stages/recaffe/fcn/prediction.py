@@ -1,6 +1,7 @@
 """Segmenting an image of any size. Scoring runs on the same code."""
 
 import math
+import os
 from collections.abc import Iterator
 from itertools import product
 
@@ -46,7 +47,9 @@ class Segmenter:
 
     def predict(self, image: PathLike | np.ndarray) -> np.ndarray:
         """H×W class indices, for a file or for an H×W×3 BGR array from 0 to 255."""
-        image = image if isinstance(image, np.ndarray) else read_image(image)
+        image = read_image(image) if isinstance(image, str | os.PathLike) else image
+        if not isinstance(image, np.ndarray):
+            raise DataError(f"The image is a {type(image).__name__}. Give a path, or a NumPy array in BGR order.")
         if image.ndim != 3 or image.shape[2] != 3 or not image.size:
             raise DataError(f"The image's shape is {image.shape}. Give height × width × 3, in BGR order.")
         labels = np.empty(image.shape[:2], np.uint8 if len(self.classes) <= 255 else np.uint16)

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import torch
-
 from recaffe.data.dataset import Dataset
 from recaffe.errors import located
 from recaffe.fcn import architectures, custom
@@ -11,18 +9,19 @@ from recaffe.fcn.architectures import HUB_SKIP_SCALES, INPUT_SCALE, PAPER_SKIP_S
 from recaffe.fcn.config import ModelConfig
 from recaffe.fcn.model_folder import WEIGHTS, ModelCard, write_description
 from recaffe.fcn.pretrained import Pretrained, pretrained
+from recaffe.fcn.probing import heads, size_multiple
 from recaffe.fcn.surgery import can_interpolate, interpolate, transplant
 from recaffe.formats import schema
 from recaffe.formats.files import read_json, write_json
 from recaffe.layers.layer import Context
-from recaffe.net.network import Network
+from recaffe.net.network import Network, outline
 from recaffe.solver.checks import check_upsampling
 
 
 def prepare_model(model: ModelConfig, dataset: Path, mean: Path, out: Path, seed: int) -> None:
     """Fills `out` as a model folder, with a report of what became of each layer."""
     data, source = Dataset(dataset), pretrained(model)
-    definition, own_mean = _definition(model, len(data.classes), scale_input=INPUT_SCALE in source.weights)
+    definition = _definition(model, len(data.classes), scale_input=INPUT_SCALE in source.weights)
     _drop_other_classes(source, definition, data.classes)
     _settle_fillers(definition, source)
 
@@ -33,20 +32,29 @@ def prepare_model(model: ModelConfig, dataset: Path, mean: Path, out: Path, seed
     outcomes |= dict.fromkeys(interpolate(net, empty), "interpolated")
     check_upsampling(net)
 
-    input_mean = model.mean or source.mean or own_mean or read_json(mean / "mean.json")["channel_means"]
+    input_mean, origin = _input_mean(model, source, mean)
     palette = [list(colour) for colour in data.palette]
-    card = ModelCard(list(input_mean), data.classes, palette, custom.size_multiple(definition, model.prototxt))
+    card = ModelCard(list(input_mean), data.classes, palette, size_multiple(net))
     write_description(out, definition, card)
     net.save(out / WEIGHTS)
     _report(net, outcomes, source, out)
-    origin = "model.mean" if model.mean else "the weights" if source.mean else "the net" if own_mean else "the dataset"
     print(f"The input's mean, from {origin}: {', '.join(f'{value:.1f}' for value in input_mean)} (BGR)")
 
 
-def _definition(model: ModelConfig, classes: int, scale_input: bool) -> tuple[schema.NetParameter, list[float] | None]:
-    """The net, and the mean that it names, if any."""
+def _input_mean(model: ModelConfig, source: Pretrained, mean: Path) -> tuple[list[float], str]:
+    """And where it comes from."""
+    if model.mean:
+        return model.mean, "model.mean"
+    if source.mean:
+        return source.mean, "the weights"
+    if model.architecture == "custom" and (named := custom.named_mean(str(model.prototxt))):
+        return named, "the net's data layer"
+    return read_json(mean / "mean.json")["channel_means"], "the dataset"
+
+
+def _definition(model: ModelConfig, classes: int, scale_input: bool) -> schema.NetParameter:
     if model.architecture == "custom":
-        return custom.custom(str(model.prototxt), classes)
+        return custom.custom(str(model.prototxt), classes, scale_input)
     if model.architecture == "fcn":
         skip_scales = (HUB_SKIP_SCALES if scale_input else PAPER_SKIP_SCALES) if model.at_once else ()
         net = architectures.fcn(classes, model.stride, skip_scales, scale_input)
@@ -55,31 +63,31 @@ def _definition(model: ModelConfig, classes: int, scale_input: bool) -> tuple[sc
     else:
         net = architectures.resnet(classes, int(model.architecture.removeprefix("resnet")), model.width, scale_input)
     net.name = model.name
-    return net, None
+    return net
 
 
 def _drop_other_classes(source: Pretrained, definition: schema.NetParameter, classes: list[str]) -> None:
     """Heads that were trained for other classes start afresh."""
-    net = Network(definition, context=Context(device=torch.device("meta")), fast=False)
-    sizes = {layer.name: [blob.numel() for blob in layer.blobs] for layer in net.layers}
-    heads = [layer.name for layer in custom.heads(definition) if layer.name in source.weights]
-    misfit = any([array.size for array in source.weights[name]] != sizes[name] for name in heads)
+    sizes = {layer.name: [blob.numel() for blob in layer.blobs] for layer in outline(definition).layers}
+    trained = [layer.name for layer in heads(definition) if layer.name in source.weights]
+    misfit = any([array.size for array in source.weights[name]] != sizes[name] for name in trained)
     if misfit or source.classes not in (None, classes):
-        for name in heads:
+        for name in trained:
             del source.weights[name]
 
 
 def _settle_fillers(definition: schema.NetParameter, source: Pretrained) -> None:
     """Spares copied layers their random numbers, and gives fresh ones what deploy nets leave out, so they can learn."""
-    heads = {layer.name for layer in custom.heads(definition)}
+    may_start_at_zero = {layer.name for layer in heads(definition)}
+    may_start_at_zero |= {layer.name for layer in definition.layer if layer.param and not layer.param[0].lr_mult}
     for layer in definition.layer:
-        options, frozen = layer.convolution_param, layer.param and not layer.param[0].lr_mult
+        options = layer.convolution_param
         if layer.name in source.weights:
             if options.HasField("weight_filler"):
                 options.ClearField("weight_filler")
         elif layer.type == "BatchNorm" and layer.batch_norm_param.use_global_stats:
             layer.batch_norm_param.ClearField("use_global_stats")
-        elif options.num_output and not options.HasField("weight_filler") and layer.name not in heads and not frozen:
+        elif options.num_output and not options.HasField("weight_filler") and layer.name not in may_start_at_zero:
             options.weight_filler.type = "msra"
 
 

@@ -12,7 +12,7 @@ from recaffe.errors import ConfigError, FormatError
 from recaffe.fcn.architectures import INPUT_SCALE, VGG16
 from recaffe.fcn.config import HUB_PREFIX, ModelConfig
 from recaffe.fcn.model_folder import CARD, ModelCard
-from recaffe.formats.files import read_text
+from recaffe.formats.files import read_bytes, read_text
 from recaffe.formats.weights import read_weights
 
 CAFFE_IMAGENET_MEAN = [104.00699, 116.66877, 122.67892]
@@ -33,7 +33,7 @@ def pretrained(model: ModelConfig) -> Pretrained:
     if model.weights.startswith(HUB_PREFIX):
         return from_hub(model.weights)
     weights, folder = read_weights(model.weights), Path(model.weights).parent
-    if (folder / CARD).is_file():
+    if (folder / CARD).is_file() and b'"palette"' in read_bytes(folder / CARD):  # Other tools use that name too.
         card = ModelCard.read(folder)
         return Pretrained(weights, card.mean, card.classes)
     if INPUT_SCALE in weights and not model.mean:

@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
 from recaffe.data.dataset import Dataset
 from recaffe.fcn import pictures
-from recaffe.fcn.checkpoints import Checkpoints
+from recaffe.fcn.checkpoints import Checkpoints, Row
 from recaffe.fcn.evaluation import evaluate
 from recaffe.fcn.model_folder import DEPLOY, WEIGHTS, ModelCard, write_description
 from recaffe.fcn.prediction import Segmenter
@@ -51,7 +52,9 @@ class Training:
 
         device = choose_device(recipe.device)
         param = recipe.solver_parameter(recipe.train_net(self.deploy, self.card, dataset), work)
-        self.solver = Solver(param, device, choose_precision(recipe.precision, device))
+        is_deep = self.val[0][0].dtype != np.uint8  # bfloat16 has only 8 bits for a pixel.
+        precision = "float32" if is_deep and recipe.precision == "auto" else recipe.precision
+        self.solver = Solver(param, device, choose_precision(precision, device))
         self.solver.check_snapshots()
         self.checkpoints = Checkpoints(self.solver, work, recipe.solver.keep_snapshots)
         if self.is_first:
@@ -66,7 +69,8 @@ class Training:
         self.model = Segmenter(
             Network(self.deploy, schema.TEST, Context(device=device), sharing=self.solver.net), self.card
         )
-        self._since = self.solver.iter, time.perf_counter()
+        self._steps, self._since = 0, time.perf_counter()
+        """Since the last display."""
 
     def to_the_end(self) -> None:
         solver = self.solver
@@ -84,6 +88,7 @@ class Training:
             self._take_stock(bar)  # A snapshot is written before its iteration is logged and scored.
             while solver.iter < self.config.max_iter:
                 stopped = not solver.step(1)
+                self._steps += 1
                 bar.update()
                 if stopped:
                     solver.snapshot_once()
@@ -92,27 +97,30 @@ class Training:
             solver.snapshot_once()
 
     def _take_stock(self, bar: tqdm) -> None:
-        if self._due(self.config.display, self.record.curves):
+        if self._is_unrecorded(self.config.display, self.record.curves):
             bar.set_postfix_str(self._log_curves(), refresh=False)
-        if self._due(self.config.test_interval, self.record.val):
+        if self._is_unrecorded(self.config.test_interval, self.record.val):
             began = time.perf_counter()
             self._score_val(bar)
-            self._since = self._since[0], self._since[1] + time.perf_counter() - began
+            self._since += time.perf_counter() - began
 
-    def _due(self, interval: int, rows: list[dict[str, float]]) -> bool:
+    def _is_unrecorded(self, interval: int, rows: list[Row]) -> bool:
+        """Whether this iteration should have a row, and has none yet."""
         iteration = self.solver.iter
         done = rows[-1]["iteration"] if rows else 0
         return iteration > done and (iteration == self.config.max_iter or (interval > 0 and iteration % interval == 0))
 
     def _log_curves(self) -> str:
         """Returns the same for the progress bar."""
-        solver, (iteration, began) = self.solver, self._since
+        solver, config = self.solver, self.config
         row = {"smoothed_loss": solver.smoothed_loss, "lr": solver.schedule.rate(solver.iter - 1)}
         self.record.curves.append({"iteration": solver.iter, **row})
-        self._since = solver.iter, time.perf_counter()
-        images = (solver.iter - iteration) * self.config.iter_size * self.config.batch_size * parallel.ranks()
-        speed = images / (self._since[1] - began)
-        logged = {**row, "loss": solver.losses.values()[-1], **({"images_per_s": speed} if images else {})}
+        logged = {**row, "loss": solver.losses.values()[-1]}
+        images = self._steps * config.iter_size * config.batch_size * parallel.ranks()
+        speed = images / (time.perf_counter() - self._since)
+        self._steps, self._since = 0, time.perf_counter()
+        if images:
+            logged["images_per_s"] = speed
         self.tracker.log_metrics({f"train/{key}": value for key, value in logged.items()}, solver.iter)
         return f"loss {row['smoothed_loss']:.4g}, {speed:.1f} images/s"
 
@@ -151,7 +159,7 @@ class Training:
 
 @contextmanager
 def _stopping_on_signals(solver: Solver) -> Iterator[None]:
-    """The iteration under way ends first. A second signal spares the snapshot: a terminal and DVC both send one."""
+    """The iteration under way ends first. A second signal changes nothing, as a terminal and DVC both send one."""
 
     def request_stop(number: int, frame: object) -> None:
         solver.stop_requested = True

@@ -71,9 +71,13 @@ def output_folder(path: PathLike) -> Iterator[Path]:
         partial.mkdir()
         yield partial
         with _partial(path, "replaced") as replaced:
-            with suppress(FileNotFoundError):
-                path.rename(replaced)
-            partial.rename(path)
+            try:
+                with suppress(FileNotFoundError):
+                    path.rename(replaced)
+                partial.rename(path)
+            finally:
+                if replaced.exists() and not path.exists():
+                    replaced.rename(path)
 
 
 @contextmanager
@@ -86,6 +90,8 @@ def _partial(path: Path, role: str = "partial") -> Iterator[Path]:
         yield partial
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
+        if error.filename and not Path(error.filename).absolute().is_relative_to(path.absolute().parent):
+            reason = f"{reason} at {error.filename}"
         raise OutputError(f"Cannot write {path}: {reason}. Check the path, its permissions and free space.") from None
     finally:
         _remove(partial)

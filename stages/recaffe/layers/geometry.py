@@ -1,6 +1,6 @@
 """Where a blob's pixels lie on the blob that it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from recaffe.errors import NetError
@@ -44,7 +44,9 @@ class Window:
         )
         if 0 in window.kernel + window.stride + window.dilation:
             raise NetError("needs a kernel_size, and a stride and dilation, of 1 or more.")
-        return window
+        # A kernel of 1 has nothing to dilate, and oneDNN can crash on one that claims to.
+        sides = zip(window.kernel, window.dilation, strict=True)
+        return replace(window, dilation=tuple(dilation if kernel > 1 else 1 for kernel, dilation in sides))
 
     @property
     def extent(self) -> tuple[int, ...]:

@@ -84,7 +84,7 @@ class Layer(nn.Module):
     def generator(self, *counters: int) -> torch.Generator:
         """Random numbers that depend only on the seed, the layer's name and the counters."""
         entropy = np.random.SeedSequence([self.context.seed, zlib.crc32(self.name.encode()), len(counters), *counters])
-        return torch.Generator("cuda" if self.context.device.type == "cuda" else "cpu").manual_seed(
+        return torch.Generator(self.context.device if self.context.device.type == "cuda" else "cpu").manual_seed(
             int(entropy.generate_state(1, np.uint64)[0])
         )
 

@@ -15,7 +15,7 @@ from recaffe.errors import NetError, suggestion
 from recaffe.formats import schema
 from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops, shape_text
 from recaffe.layers.registry import register
-from recaffe.layers.transfer import to_device
+from recaffe.layers.transfer import exchanging, to_device
 
 
 @register("SegmentationData", bottoms=0, tops=2)
@@ -38,7 +38,8 @@ class SegmentationData(Layer):
 
         self.batches = Prefetcher(make_batch, param.workers)
         self.mean = torch.tensor(mean, device=context.device)
-        self.first_size = make_batch(0)[1].shape[1:]
+        side = -(-param.crop_size // param.size_multiple) * param.size_multiple
+        self.first_size = (side, side) if side else sampler.batch(context.seed, [0], param.size_multiple)[1].shape[1:]
         return []
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
@@ -90,7 +91,8 @@ class SegmentationLoss(Layer):
             return loss
 
         def per_class(x: Tensor) -> Tensor:
-            return torch.zeros_like(self.class_weights).index_add(0, truth.flatten(), x.flatten())
+            zeros = torch.zeros_like(self.class_weights, dtype=torch.float64)  # It adds one by one, so float32 drifts.
+            return zeros.index_add(0, truth.flatten(), x.flatten().double()).float()
 
         overlap, predicted, true = self._over_ranks(per_class(log_p.exp() * labelled), predicted, per_class(labelled))
         shortfall = (1 - (2 * overlap + 1) / (predicted + true + 1)) * (true > 0)
@@ -102,7 +104,8 @@ class SegmentationLoss(Layer):
             return sums
         own = torch.stack(sums)
         total = own.detach().clone()
-        distributed.all_reduce(total)
+        with exchanging():
+            distributed.all_reduce(total)
         return (total + self.context.ranks * (own - own.detach())).unbind()
 
 

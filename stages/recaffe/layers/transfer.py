@@ -1,10 +1,14 @@
-"""Handing a data layer's arrays to the device."""
+"""Moving a layer's values to the device, and between ranks."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, distributed
+
+from recaffe.errors import TrainingError
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
@@ -18,6 +22,18 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     compute.wait_stream(transfer)
     tensor.record_stream(compute)
     return tensor
+
+
+@contextmanager
+def exchanging() -> Iterator[None]:
+    """Around a collective operation."""
+    try:
+        yield
+    except RuntimeError as error:
+        rank = distributed.get_rank()
+        raise TrainingError(
+            f"Rank {rank} lost touch with another rank. Look for that one's message. ({error})"
+        ) from None
 
 
 @cache

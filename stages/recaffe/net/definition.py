@@ -5,11 +5,17 @@ from collections import Counter, defaultdict
 from recaffe.errors import NetError, suggestion
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
+from recaffe.formats.prototxt import read_net
 from recaffe.layers.layer import place_of
 from recaffe.layers.registry import LAYER_TYPES
 
 Top = tuple[int, int]
 """A layer's position, and the position among its tops."""
+
+
+def read_definition(path: PathLike) -> schema.NetParameter:
+    """For a net that is not about to run as it is, and so may name Python layers, which only pycaffe registers."""
+    return read_net(path, {*LAYER_TYPES, "Python"})
 
 
 def net_state(
@@ -54,6 +60,17 @@ def check_types(definition: schema.NetParameter, source: PathLike | None) -> Non
             f"These layers have types that Caffe 1.0 does not:{places}\n"
             "Check the spelling. If the net is for a fork of Caffe, replace them, or write them as Python layers."
         )
+
+
+def check_deployable(definition: schema.NetParameter, source: PathLike | None) -> None:
+    """Refuses layers that run code, touch files or keep state, so that the net is a mere function of its inputs."""
+    for layer in definition.layer:
+        is_source = not layer.bottom and layer.type not in ("Input", "Parameter")
+        if is_source or layer.type not in LAYER_TYPES or LAYER_TYPES[layer.type].stateful:
+            raise NetError(
+                f"{place_of(layer, source)} runs code, touches files or keeps state, which a deployed model may not. "
+                "Give a deploy net that has Input layers and stock layers that compute."
+            )
 
 
 def with_splits(definition: schema.NetParameter, source: PathLike | None = None) -> schema.NetParameter:

@@ -4,7 +4,8 @@ import copy
 import importlib.util
 import logging
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from recaffe.errors import ConfigError, NetError
 from recaffe.formats.files import PathLike, output_file
 from recaffe.formats.weights import check_saveable
 from recaffe.layers.layer import Shape, shape_text
+from recaffe.net.definition import check_deployable
 from recaffe.net.graph import Value
 from recaffe.net.network import Network
 
@@ -65,16 +67,12 @@ class _Traceable(nn.Module):
 
     def __init__(self, net: Network, preprocessing: Preprocessing | None) -> None:
         super().__init__()
-        for layer in net.layers:
-            if layer.stateful or (not layer.spec.bottom and layer.spec.type not in ("Input", "Parameter")):
-                raise NetError(
-                    f"{layer.place} has no form in ONNX. Export a deploy net, which begins with Input layers."
-                )
-        if not net.inputs:
-            raise NetError(f"{net.context.source} has no Input layer. Export a deploy net.")
+        check_deployable(net.definition, net.context.source)
+        if not set(net.inputs) - set(net.outputs):
+            raise NetError(f"{net.context.source} has no Input layer that it reads. Export a deploy net.")
         self.graph, self.preprocessing = net.graph, preprocessing
-        self.inputs = {name: net.shapes[Value(name)] for name in net.inputs}
-        self.outputs = {name: net.value(name) for name in net.outputs}
+        self.inputs = {name: net.shapes[Value(name)] for name in net.inputs if name not in net.outputs}
+        self.outputs = {name: net.value(name) for name in net.outputs if name not in net.inputs}
         self.steps = []
         for layer, node in zip(net.layers, net.graph.nodes, strict=True):
             if layer.spec.type != "Input":
@@ -106,10 +104,7 @@ class _Traceable(nn.Module):
             return [0, 2, 3], [((2, 3, 192, 256),), ((1, 3, 97, 131),), ((1, 3, 230, 165),), ((3, 3, 64, 40),)]
 
         def grown(batch: int, rows: int, columns: int) -> Shapes:
-            return tuple(
-                (n + batch, rest[0], rest[1] + rows, rest[2] + columns) if len(rest) == 3 else (n + batch, *rest)
-                for n, *rest in declared
-            )
+            return tuple(_grown(shape, batch, rows, columns) for shape in declared)
 
         batch = int(self._takes(grown(1, 0, 0)))
         if not (any(len(shape) == 4 for shape in declared) and self._takes(grown(0, 64, 128))):
@@ -127,6 +122,11 @@ class _Traceable(nn.Module):
     def example(self, shapes: Shapes) -> tuple[Tensor, ...]:
         generator = torch.Generator().manual_seed(0)
         return tuple(torch.rand(shape, generator=generator) * (255 if self.preprocessing else 1) for shape in shapes)
+
+
+def _grown(shape: Shape, batch: int, rows: int, columns: int) -> Shape:
+    growth = {0: batch, 2: rows, 3: columns} if len(shape) == 4 else {0: batch}
+    return tuple(size + growth.get(axis, 0) for axis, size in enumerate(shape))
 
 
 def _write(model: _Traceable, shapes: Shapes, free_axes: list[int], metadata: Mapping[str, str], path: Path) -> None:
@@ -161,15 +161,12 @@ def _check(model: _Traceable, trials: list[Shapes], path: Path) -> Exported:
 
     onnxruntime.set_default_logger_severity(4)
     worst = 0.0
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    with _blaming_runtime("load the exported net"):
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     for shapes in trials:
         inputs, sizes = model.example(shapes), " and ".join(map(shape_text, shapes))
-        try:
+        with _blaming_runtime(f"run the exported net on {sizes}"):
             theirs = session.run(None, {name: x.numpy() for name, x in zip(model.inputs, inputs, strict=True)})
-        except Exception as failure:  # Its errors have no narrower base.
-            raise NetError(
-                f"ONNX Runtime cannot run the exported net on {sizes}, so nothing was written: {failure}"
-            ) from None
         with torch.no_grad():
             ours = model(*inputs)
         for name, found, expected in zip(model.outputs, theirs, ours, strict=True):
@@ -180,6 +177,14 @@ def _check(model: _Traceable, trials: list[Shapes], path: Path) -> Exported:
                 )
             worst = max(worst, error)
     return Exported({given.name: given.shape for given in session.get_inputs()}, trials, worst)
+
+
+@contextmanager
+def _blaming_runtime(task: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Its errors have no narrower base.
+        raise NetError(f"ONNX Runtime cannot {task}, so nothing was written: {error}") from None
 
 
 def _relative_error(found: np.ndarray, expected: np.ndarray) -> float:

@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from recaffe.errors import NetError
+from recaffe.formats import schema
 from recaffe.formats.files import PathLike
 from recaffe.formats.weights import Weights, read_weights
 from recaffe.layers.blob import owner_of
-from recaffe.layers.layer import shape_text
+from recaffe.layers.layer import Context, shape_text
+from recaffe.net.definition import check_deployable, for_state, net_state, read_definition
 from recaffe.net.network import Network
 
 
@@ -58,6 +61,19 @@ def load_weights(net: Network, path: PathLike, weights: Weights | None = None) -
         ignored=[name for name in weights if name not in names],
         unfilled=[layer.name for layer in layers if not filled.issuperset(map(owner_of, layer.blobs))],
     )
+
+
+def load_deployed(prototxt: PathLike, weights: PathLike, device: torch.device) -> Network:
+    """A net that only computes, and that has all of its weights."""
+    given = read_definition(prototxt)
+    definition = for_state(given, net_state(given, schema.TEST), prototxt)
+    check_deployable(definition, prototxt)
+    net = Network(definition, schema.TEST, Context(device=device, source=prototxt))
+    if unfilled := load_weights(net, weights).unfilled:
+        raise NetError(
+            f"{weights} has no weights for {_some(unfilled)}. Give the caffemodel that goes with {prototxt}."
+        )
+    return net
 
 
 def fits(array: np.ndarray, blob: Tensor) -> bool:

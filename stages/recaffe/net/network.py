@@ -136,6 +136,11 @@ class Network(nn.Module):
         return list(dict.fromkeys(owner_of(blob) for layer in self.layers for blob in layer.blobs))
 
 
+def outline(definition: schema.NetParameter, source: PathLike | None = None) -> Network:
+    """A test net with shapes but no values, which costs no memory."""
+    return Network(definition, context=Context(device=torch.device("meta"), source=source), fast=False)
+
+
 def _weighted_sum(x: Tensor, weight: float) -> Tensor:
     total = x.sum(dtype=torch.float32) if x.ndim else x.float()
     return total if weight == 1 else weight * total

@@ -40,11 +40,11 @@ class SolverConfig:
 
     def __post_init__(self) -> None:
         for key in "iter_size", "max_iter", "display", "average_loss", "batch_size", "keep_snapshots":
-            if getattr(self, key) < 1:
-                raise ConfigError(f"solver.{key} is {getattr(self, key)}. Make it 1 or more.")
-        for key in "base_lr", "weight_decay", "test_interval", "snapshot":
-            if not getattr(self, key) >= 0:
-                raise ConfigError(f"solver.{key} is {getattr(self, key)}. Make it 0 or more.")
+            if not 1 <= getattr(self, key) < 2**31:
+                raise ConfigError(f"solver.{key} is {getattr(self, key)}. Make it 1 or more, and below 2³¹.")
+        for key in "base_lr", "weight_decay", "test_interval", "snapshot", "stepsize":
+            if not 0 <= getattr(self, key) < 2**31:
+                raise ConfigError(f"solver.{key} is {getattr(self, key)}. Make it 0 or more, and below 2³¹.")
         if not 0 <= self.warmup <= 1:
             raise ConfigError(f"solver.warmup is {self.warmup}. It is a fraction of max_iter: make it 0 to 1.")
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, distributed
 
 from recaffe.errors import ConfigError, TrainingError
+from recaffe.layers.transfer import exchanging
 from recaffe.net.hardware import choose_device
 
 T = TypeVar("T")
@@ -74,7 +75,7 @@ def add_up(tensors: Sequence[Tensor], mean: bool = False) -> None:
     large = [tensor for tensor in tensors if tensor.numel() >= BUCKET_SIZE]
     small = [tensor for tensor in tensors if tensor.numel() < BUCKET_SIZE]
     bucket = [torch.cat([tensor.flatten() for tensor in small])] if small else []
-    with _exchange():
+    with exchanging():
         for tensor in [*large, *bucket]:
             distributed.all_reduce(_in_memory_order(tensor))
             if mean:
@@ -87,7 +88,7 @@ def add_up(tensors: Sequence[Tensor], mean: bool = False) -> None:
 def copy_from_first(tensors: Sequence[Tensor]) -> None:
     """Gives each tensor, in place, the values that it has on rank 0."""
     if ranks() > 1:
-        with _exchange(), torch.no_grad():
+        with exchanging(), torch.no_grad():
             for tensor in tensors:
                 distributed.broadcast(_in_memory_order(tensor), 0)
         torch.autograd.graph.increment_version(tensors)
@@ -97,7 +98,7 @@ def from_first(value: T) -> T:
     """The value that rank 0 passes."""
     values = [value]
     if ranks() > 1:
-        with _exchange():
+        with exchanging():
             distributed.broadcast_object_list(values, 0)
     return values[0]
 
@@ -105,13 +106,3 @@ def from_first(value: T) -> T:
 def _in_memory_order(tensor: Tensor) -> Tensor:
     """A flat view of a dense tensor in any layout. Collectives want contiguous memory."""
     return tensor.detach().as_strided((tensor.numel(),), (1,))
-
-
-@contextmanager
-def _exchange() -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        raise TrainingError(
-            f"Rank {rank()} lost touch with another rank. Look for that one's message. ({error})"
-        ) from None

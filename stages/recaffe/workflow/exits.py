@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from recaffe.errors import RecaffeError
+from recaffe.errors import RecaffeError, explaining_memory
 
 
 @contextmanager
@@ -13,7 +13,8 @@ def reported() -> Iterator[None]:
     """Ends with one line for what a user can put right. SIGTERM acts as Ctrl-C does, so that partial outputs go."""
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        yield
+        with explaining_memory():
+            yield
     except RecaffeError as error:
         sys.exit(f"recaffe: error: {error}")
     except OSError as error:

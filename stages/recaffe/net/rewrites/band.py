@@ -8,7 +8,6 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import NamedTuple, cast
 
 import torch
@@ -19,7 +18,7 @@ from recaffe.layers.convolution import Convolution
 from recaffe.layers.geometry import Window
 from recaffe.layers.layer import Shape
 from recaffe.layers.pooling import STOCHASTIC, Pooling
-from recaffe.net.graph import Graph, Node, Value
+from recaffe.net.graph import Graph, Node
 from recaffe.net.rewrites.fused import extended
 from recaffe.net.rewrites.layout import is_planar
 
@@ -70,10 +69,11 @@ def _thinned(chain: list[Node]) -> dict[Node, list[Node]]:
     pad = first.window.pad[0] - stops[0][1].spare * stops[0][1].stride
     first.window = replace(first.window, pad=(pad, pad))
     replacements = {chain[0]: [replace(chain[0], layer=first)]}
-    for (index, runs), (_, later) in pairwise([*stops, (0, Runs(0, 0, 0, 1))]):
+    missing_later = [runs.spare * runs.stride for _, runs in stops[1:]]  # In the image's pixels.
+    for (index, runs), missing in zip(stops, [*missing_later, 0], strict=True):
         pool = chain[index]
-        thin = (Value(pool.tops[0].blob, -1 - pool.tops[0].version),)
-        widening = Widening(pool.layer.place, runs, runs.spare - later.spare * later.stride // runs.stride)
+        thin = (pool.tops[0]._replace(blob=f"{pool.tops[0].blob} (thin)"),)
+        widening = Widening(pool.layer.place, runs, runs.spare - missing // runs.stride)
         replacements[pool] = [replace(pool, tops=thin), Node(widening, thin, pool.tops)]
     return replacements
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import cast
 
 import torch
@@ -15,7 +16,7 @@ from recaffe.layers.layer import Layer, Shape
 from recaffe.layers.normalisation import BatchNorm
 from recaffe.net.graph import Graph, Node
 from recaffe.net.rewrites.fused import Fused, extended, fusing
-from recaffe.net.rewrites.layout import channels_last, is_planar
+from recaffe.net.rewrites.layout import bias_of, channels_last, is_planar
 from recaffe.net.rewrites.pointwise import is_rectifier, rectified, scales_channels
 from recaffe.net.rewrites.unfolding import unfolded_convolution
 from recaffe.net.rewrites.winograd import TILE, winograd_convolution, winograd_weights
@@ -57,13 +58,13 @@ class FusedConvolution(Fused):
         self.sources = [blob for member in self.members for blob in member.blobs]
         self._folded = Derived(self._fold)
         self._transformed = Derived(lambda: winograd_weights(self._weights()[0]))
-        self._packed = Derived(self._pack)
+        self._packed: Derived[Tensor] | None = None
+        self.choice = lru_cache(maxsize=64)(self._choose)
 
-    def shapes(self, *bottoms: Shape) -> list[Shape]:
-        """Also chooses the method for a bottom of this shape."""
-        [top] = super().shapes(*bottoms)
-        self._bottom, self._size, self.method = bottoms[0], top[2:], self._best_method(top)
-        return [top]
+    def _choose(self, bottom: Shape) -> tuple[str, Shape]:
+        """The method for a bottom of this shape, and the top's height and width."""
+        [top] = self.layer.shapes(tuple(bottom))
+        return self._best_method(top), top[2:]
 
     def _best_method(self, top: Shape) -> str:
         layer, window = self.layer, self.layer.window
@@ -86,23 +87,23 @@ class FusedConvolution(Fused):
     def forward(self, *bottoms: Tensor) -> Tensor:
         x, window = bottoms[0], self.layer.window
         weight, bias = self._weights()
-        match self.method:
+        method, size = self.choice(x.shape)
+        match method:
             case "packed":
                 return self._packed_convolution(channels_last(x), bias)
             case "winograd":
                 transformed = None if self.learning else self._transformed.of(self.sources)
-                y = winograd_convolution(x, weight, bias, window, self._size, transformed)
+                y = winograd_convolution(x, weight, bias, window, size, transformed)
             case "unfolded":
-                y = unfolded_convolution(x, weight, bias, window, self._size)
+                y = unfolded_convolution(x, weight, bias, window, size)
             case _:
                 y = self.layer.convolve(channels_last(x), weight, bias)
         return y if self.slope is None else rectified(y, self.slope)
 
     def _weights(self) -> tuple[Tensor, Tensor | None]:
-        blobs = self.layer.blobs
-        if len(self.sources) > len(blobs):
+        if len(self.sources) > len(self.layer.blobs):
             return self._folded.of(self.sources)
-        return blobs[0], blobs[1] if len(blobs) > 1 else None
+        return self.layer.blobs[0], bias_of(self.layer)
 
     def _fold(self) -> tuple[Tensor, Tensor]:
         weight, *biases = self.layer.blobs
@@ -117,9 +118,9 @@ class FusedConvolution(Fused):
                 factor, bias = factor * scale, bias * scale + sum(shift)
         return weight * factor.view(-1, 1, 1, 1), bias
 
-    def _pack(self) -> Tensor:
+    def _pack(self, bottom: Shape) -> Tensor:
         window = self.layer.window
-        settings = window.pad, window.stride, window.dilation, self.layer.groups, self._bottom
+        settings = window.pad, window.stride, window.dilation, self.layer.groups, bottom
         return torch.ops.mkldnn._reorder_convolution_weight(self._weights()[0].detach(), *settings)
 
     def _packed_convolution(self, x: Tensor, bias: Tensor | None) -> Tensor:
@@ -127,4 +128,7 @@ class FusedConvolution(Fused):
         window = self.layer.window
         after = ("none", []) if self.slope is None else ("leaky_relu", [self.slope]) if self.slope else ("relu", [])
         settings = window.pad, window.stride, window.dilation, self.layer.groups
+        self._packed = self._packed or Derived(
+            partial(self._pack, x.shape)
+        )  # Any shape can use the layout of the first.
         return torch.ops.mkldnn._convolution_pointwise(x, self._packed.of(self.sources), bias, *settings, *after, "")

@@ -16,6 +16,10 @@ def is_planar(layer: Convolution) -> bool:
     return len(layer.spec.bottom) == 1 and layer.axis == 1 and len(layer.window.kernel) == 2
 
 
+def bias_of(layer: Convolution) -> Tensor | None:
+    return layer.blobs[1] if layer.param.bias_term else None
+
+
 def channels_last(x: Tensor) -> Tensor:
     x = x.contiguous(memory_format=torch.channels_last)
     # With one channel both layouts are the same memory, and torch goes by the strides alone.

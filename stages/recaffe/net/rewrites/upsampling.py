@@ -12,7 +12,7 @@ from recaffe.layers.layer import Tops
 from recaffe.layers.shaping import Crop
 from recaffe.net.graph import Graph, Node
 from recaffe.net.rewrites.fused import Fused, extended, fusing
-from recaffe.net.rewrites.layout import channels_last, cropped, is_planar
+from recaffe.net.rewrites.layout import bias_of, channels_last, cropped, is_planar
 
 
 def upsample_by_channel(graph: Graph) -> Graph:
@@ -56,7 +56,7 @@ class Upsampling(Fused):
         pad = list(self.pad)
         if min(padded) < 1 or any(rows >= stride for rows, stride in zip(lacking, window.stride, strict=True)):
             pad, lacking = [0, 0], [0, 0]
-        bias = self.layer.blobs[1] if len(self.layer.blobs) > 1 else None
+        bias = bias_of(self.layer)
         y = F.conv_transpose2d(
             channels_last(x), kernels, bias, window.stride, pad, lacking, len(kernels), window.dilation
         )

@@ -1,0 +1,52 @@
+"""What the shapes of a net from `data` to `score` say about it."""
+
+from recaffe.errors import NetError
+from recaffe.formats import schema
+from recaffe.formats.files import PathLike
+from recaffe.layers.layer import Shape, shape_text
+from recaffe.net.network import Network, outline
+
+SIDE = 512
+LARGEST_MULTIPLE = 128
+
+
+def score_shape(net: Network, side: int = SIDE) -> Shape:
+    shape = net.graph.shapes({net.value("data"): (1, 3, side, side)})[net.value("score")]
+    if len(shape) != 4:
+        raise NetError(f"{net.context.source} ends in {shape_text(shape)}, not in a map of scores for each class.")
+    return shape
+
+
+def heads(definition: schema.NetParameter, source: PathLike | None = None) -> list[schema.LayerParameter]:
+    """The layers whose channels are the classes: from `score` back to those that first compute scores."""
+    channels = {value.blob: shape[1:2] for value, shape in outline(definition, source).shapes.items()}
+    found, scores = [], {"score"}
+    for layer in reversed(definition.layer):
+        if not scores.isdisjoint(layer.top):
+            found.append(layer)
+            scores -= set(layer.top)
+            passed_on = {"Convolution": [], "Crop": layer.bottom[:1]}.get(layer.type, layer.bottom)
+            scores |= {bottom for bottom in passed_on if channels[bottom] == channels["score"]}
+    return found
+
+
+def size_multiple(net: Network) -> int:
+    """The least power of two whose multiples, as heights and widths, all give scores of the input's size."""
+
+    def keeps_size(side: int) -> bool:
+        try:
+            return score_shape(net, side)[2:] == (side, side)
+        except NetError:
+            return False
+
+    multiple = 1
+    while misfit := next(
+        (side for side in range(SIDE, SIDE + LARGEST_MULTIPLE + 1, multiple) if not keeps_size(side)), 0
+    ):
+        multiple *= 2
+        if multiple > LARGEST_MULTIPLE:
+            raise NetError(
+                f"{net.context.source} gives scores of {shape_text(score_shape(net, misfit))} for an image of "
+                f"{misfit}x{misfit}. Pad its convolutions, or crop its scores to the image."
+            )
+    return multiple
