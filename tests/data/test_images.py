@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from recaffe.data.images import ImageFile, find_images, read_image
-from recaffe.data.overlays import colourise, write_label_png
+from recaffe.data.overlays import colourise, made_by_recaffe, write_label_png, write_picture
 from recaffe.errors import DataError, FormatError
 from tests.data.drawing import exif, image_of, label_of, save
 
@@ -75,3 +75,14 @@ def test_a_label_png_holds_class_indices(tmp_path, classes, mode):
     np.testing.assert_array_equal(picture, label)
     if mode == "P":
         np.testing.assert_array_equal(picture.convert("RGB"), colourise(label, palette))
+
+
+def test_our_pictures_are_told_from_all_other_files(tmp_path):
+    write_label_png(tmp_path / "our label.png", np.zeros((2, 2)), [(0, 0, 0)])
+    write_label_png(tmp_path / "our deep label.png", np.zeros((2, 2)), [(0, 0, 0)] * 300)
+    for suffix in ".png", ".jpg":
+        write_picture(tmp_path / f"our picture{suffix}", RGB)
+        save(tmp_path / f"their picture{suffix}", RGB)
+    (tmp_path / "empty.png").touch()
+    for path in [*tmp_path.iterdir(), tmp_path / "missing.png", tmp_path]:
+        assert made_by_recaffe(path) == path.name.startswith("our"), path

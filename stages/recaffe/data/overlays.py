@@ -1,10 +1,11 @@
 """Pictures of labels. Palettes and results are RGB; input images are BGR, as everywhere else."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from recaffe.formats.files import PathLike, output_file
 
@@ -14,6 +15,7 @@ Palette = Sequence[Sequence[int]]
 IGNORED_COLOUR = (224, 224, 192)
 """As in PASCAL VOC. Any label beyond the palette gets it."""
 
+_MAKER = "recaffe"
 _GAP = 6
 _LINE_HEIGHT = 18
 _MOST_LEGEND_ENTRIES = 60
@@ -60,8 +62,7 @@ def contact_sheet(
 
 
 def write_picture(path: PathLike, rgb: np.ndarray) -> None:
-    with output_file(path) as partial:
-        Image.fromarray(rgb).save(partial, compress_level=1, quality=90)
+    _save_marked(path, Image.fromarray(rgb), compress_level=1, quality=90)
 
 
 def write_label_png(path: PathLike, label: np.ndarray, palette: Palette) -> None:
@@ -71,8 +72,24 @@ def write_label_png(path: PathLike, label: np.ndarray, palette: Palette) -> None
     else:
         picture = Image.fromarray(label.astype(np.uint8, copy=False))
         picture.putpalette(colourise(np.arange(256), palette).tobytes())
+    _save_marked(path, picture, format="PNG", compress_level=3)
+
+
+def made_by_recaffe(path: PathLike) -> bool:
+    """Whether the file has the mark that `write_picture` and `write_label_png` leave."""
+    try:
+        with Image.open(path) as picture:
+            return picture.info.get("Software") == _MAKER or picture.info.get("comment") == _MAKER.encode()
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+
+
+def _save_marked(path: PathLike, picture: Image.Image, **options: Any) -> None:
+    """PNG heeds `pnginfo`, and JPEG `comment`."""
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Software", _MAKER)
     with output_file(path) as partial:
-        picture.save(partial, "PNG", compress_level=3)
+        picture.save(partial, pnginfo=text, comment=_MAKER, **options)
 
 
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
