@@ -62,6 +62,13 @@ def test_a_python_layer_is_not_imported(tmp_path, inspect):
     assert "runs no code" in inspect(tmp_path / "a.prototxt")
 
 
+def test_layers_before_a_python_layer_have_their_shapes(tmp_path, inspect):
+    python = 'layer { name: "p" type: "Python" bottom: "fc" top: "x" python_param { module: "absent" } }'
+    (tmp_path / "a.prototxt").write_text(NET + python + 'layer { name: "r" type: "ReLU" bottom: "x" top: "y" }')
+    built, unbuilt = inspect(tmp_path / "a.prototxt").split("2 layers without shapes")
+    assert "fc InnerProduct 2×5" in built and "p Python fc x r ReLU x y" in unbuilt
+
+
 def test_a_caffemodel_shows_its_dead_weights(tmp_path, inspect):
     net = schema.NetParameter(layer=[{"name": "up"}])
     write_weights(tmp_path / "a.caffemodel", net, {"up": [np.zeros((2, 3), np.float32)]})

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from recaffe.formats.blobs import read_blob
 from recaffe.formats.database import open_database
 from recaffe.formats.prototxt import read_net
 from recaffe.formats.weights import read_weights
+
+if TYPE_CHECKING:
+    from recaffe.net.network import Network
 
 _SAMPLED_RECORDS = 1000
 _SHOWN = 10
@@ -69,18 +72,38 @@ def net(path: Path) -> str:
     """The TEST phase. Nothing is allocated, and no Python layer is imported."""
     import torch
 
+    import recaffe.pycaffe.python_layer  # noqa: F401  It registers its layer type.
     from recaffe.layers.layer import Context
     from recaffe.layers.registry import LAYER_TYPES
     from recaffe.net.network import Network
 
     definition = read_net(path, LAYER_TYPES)
-    if any(layer.type == "Python" for layer in definition.layer):
-        return _unbuilt_net(path, definition, "it has Python layers, and inspect runs no code")
+    buildable, unknowable = _split_at_python_layers(definition)
+    reason = "they are Python layers or follow one, and inspect runs no code"
+    if not buildable.layer:
+        return _unbuilt_layers(path, unknowable, reason)
     try:
-        network = Network(definition, schema.TEST, Context(device=torch.device("meta"), source=path), fast=False)
+        network = Network(buildable, schema.TEST, Context(device=torch.device("meta"), source=path), fast=False)
     except FormatError as error:
-        return _unbuilt_net(path, definition, f"its data cannot be read. {error}")
+        return _unbuilt_layers(path, definition.layer, f"their data cannot be read. {error}")
+    built = _built_layers(path, network)
+    return f"{built}\n\n{_unbuilt_layers(path, unknowable, reason)}" if unknowable else built
 
+
+def _split_at_python_layers(definition: schema.NetParameter) -> tuple[schema.NetParameter, list[schema.LayerParameter]]:
+    """The net without its Python layers and all that depends on them, and those layers."""
+    buildable = schema.NetParameter(name=definition.name, state=definition.state)
+    unknowable, unknown_blobs = [], set[str]()
+    for layer in definition.layer:
+        if layer.type == "Python" or unknown_blobs.intersection(layer.bottom):
+            unknowable.append(layer)
+            unknown_blobs.update(layer.top)
+        else:
+            buildable.layer.append(layer)
+    return buildable, unknowable
+
+
+def _built_layers(path: Path, network: "Network") -> str:
     rows = [["layer", "type", "tops", "parameters", "multiply-adds"]]
     total = 0
     for layer, node in zip(network.layers, network.graph.nodes, strict=True):
@@ -97,10 +120,10 @@ def net(path: Path) -> str:
     return f"{summary}\n\n{text_table(rows, left_columns=3)}"
 
 
-def _unbuilt_net(path: Path, definition: schema.NetParameter, reason: str) -> str:
-    rows = [[layer.name, layer.type, ", ".join(layer.bottom), ", ".join(layer.top)] for layer in definition.layer]
+def _unbuilt_layers(path: Path, layers: Iterable[schema.LayerParameter], reason: str) -> str:
+    rows = [[layer.name, layer.type, ", ".join(layer.bottom), ", ".join(layer.top)] for layer in layers]
     table = text_table([["layer", "type", "bottoms", "tops"], *rows], left_columns=4)
-    return f"{path}: {len(rows)} layers\n\n{table}\n\nIts shapes are unknown, because {reason}"
+    return f"{path}: {len(rows)} layers without shapes\n\n{table}\n\nTheir shapes are unknown, because {reason}"
 
 
 def _multiply_adds(layer: Any, bottoms: list[tuple[int, ...]], tops: list[tuple[int, ...]]) -> int:
