@@ -49,7 +49,7 @@ def test_records_are_real_caffes(real_caffe):
         ("hiden out 1 lmdb", 'Did you mean "hidden"'),
         ("hidden db 1 lmdb", "db exists already"),
         ("hidden,score out 1 lmdb", "Give each blob its own"),
-        ("hidden,score out,./out 1 lmdb", "Give each blob its own"),
+        ("hidden,score out,./out 1 lmdb", "a folder of its own"),
         ("hidden out some lmdb", 'BATCHES is "some"'),
         ("hidden out 1 sqlite", "sqlite"),
         ("hidden out 1 lmdb TPU", "CPU or GPU"),

@@ -1,6 +1,4 @@
 import os
-import resource
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,6 +8,7 @@ from recaffe.errors import FormatError, OutputError
 from recaffe.formats import database, datum
 from recaffe.formats.database import open_database, write_database
 from recaffe.formats.files import output_folder
+from tests.cli.project import full_disk
 
 RECORDS = [np.random.default_rng(seed).bytes(1 + seed * 97) for seed in range(100)]
 
@@ -65,14 +64,8 @@ def test_the_wrong_kind_of_folder_is_named(tmp_path):
 
 
 def test_a_full_disk_leaves_nothing_behind(tmp_path, backend):
-    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
-    try:
-        with pytest.raises(OutputError, match="free space"):
-            write(tmp_path / "db", backend)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
+    with full_disk(100_000), pytest.raises(OutputError, match="free space"):
+        write(tmp_path / "db", backend)
     assert not list(tmp_path.iterdir())
 
 

@@ -85,6 +85,12 @@ def test_param_str_is_never_evaluated(param_str):
     assert not Path("ran").exists()
 
 
+@pytest.mark.parametrize("wrong", [{"sbdd_dir": None}, {"split": 5}, {"mean": "0"}, {"mean": (1, 2)}, {"seed": [1]}])
+def test_param_str_value_of_the_wrong_kind_is_named(wrong):
+    with pytest.raises(NetError, match=f"has {next(iter(wrong))} .* in its param_str"):
+        tops_of("voc_layers", "SBDDSegDataLayer", 2, {"sbdd_dir": "sbd", "split": "val", "mean": 0} | wrong)
+
+
 def test_missing_key_and_damaged_mask_are_named():
     write({"sbd/val.txt": "a", "sbd/img/a.jpg": RGB, "sbd/cls/a.mat": "<html>"})
     with pytest.raises(NetError, match="has no mean"):

@@ -14,8 +14,9 @@ from recaffe.cli.flags import Flag, glog, parse_flags
 from recaffe.data.images import ImageFile, encode_image
 from recaffe.data.lists import Entry, fault_list, read_list
 from recaffe.data.records import Converted, write_records
-from recaffe.errors import ConfigError, DataError, OutputError, located
+from recaffe.errors import ConfigError, DataError, located
 from recaffe.formats import datum
+from recaffe.formats.database import check_new_databases
 from recaffe.formats.files import output_folder
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,8 @@ def main(arguments: list[str]) -> None:
         raise ConfigError(f"Give a root folder, a list file and a new database.\n{USAGE.strip()}")
     root, list_file, database = paths
     outputs = [Path(path) for path in (database, flags.label_db) if path]
-    _check(flags, outputs)
+    _check(flags)
+    check_new_databases(outputs)
     entries = read_list(list_file, any_labels=bool(flags.label_db))
     with glog(flags), ExitStack() as stack:
         if flags.shuffle:
@@ -65,17 +67,12 @@ def main(arguments: list[str]) -> None:
         _write(entries, root, list_file, folders, flags)
 
 
-def _check(flags: SimpleNamespace, outputs: list[Path]) -> None:
+def _check(flags: SimpleNamespace) -> None:
     sides = (flags.resize_width, flags.resize_height)
     if any(sides) and (min(sides) <= 0 or 15 * sides[0] * sides[1] > datum.MAX_RECORD_BYTES):
         raise ConfigError("Give both --resize_width and --resize_height, above 0 and small enough for a 2 GB record.")
     if flags.encode_type and not cv2.haveImageWriter(_suffix(flags.encode_type)):
         raise ConfigError(f'--encode_type is "{flags.encode_type}", which is no image format. Give png or jpg.')
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise ConfigError("--label_db names the database of images. Give it a path of its own.")
-    for path in outputs:
-        if path.exists() or path.is_symlink():
-            raise OutputError(f"{path} exists already. Remove it, or give a new path.")
 
 
 def _write(entries: list[Entry], root: str, list_file: str, folders: list[Path], flags: SimpleNamespace) -> None:

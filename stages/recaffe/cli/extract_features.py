@@ -1,15 +1,14 @@
 """`recaffe extract_features`."""
 
-import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from recaffe.cli.caffe_flags import device_of, gpus_of
 from recaffe.cli.flags import glog, parse_flags
-from recaffe.errors import ConfigError, NetError, OutputError
+from recaffe.errors import ConfigError, NetError
 from recaffe.formats import datum, schema
-from recaffe.formats.database import write_database
+from recaffe.formats.database import check_new_databases, write_database
 from recaffe.formats.files import output_folder
 from recaffe.pycaffe.glog import logger
 
@@ -33,10 +32,9 @@ def main(arguments: list[str]) -> None:
     if mode not in ("CPU", "GPU"):
         raise ConfigError(f'The mode is "{mode}". Choose CPU or GPU.')
     blobs, databases = blob_list.split(","), database_list.split(",")
-    if not len(blobs) == len(databases) == len(set(map(os.path.realpath, databases))):
+    if len(blobs) != len(databases):
         raise ConfigError(f'The blobs are "{blob_list}", and the databases "{database_list}". Give each blob its own.')
-    for path in filter(os.path.lexists, databases):
-        raise OutputError(f"{path} exists already. Remove it, or choose another name.")
+    check_new_databases(databases)
 
     from recaffe.net.network import Network
     from recaffe.pycaffe import coverage

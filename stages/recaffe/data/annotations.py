@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from recaffe.data.images import MAX_PIXELS, ImageFile
+from recaffe.data.images import ImageFile
 from recaffe.data.masks import Mask, Value, canonical
 from recaffe.errors import ConfigError, DataError, FormatError
 from recaffe.formats.files import read_text
@@ -142,6 +142,8 @@ def _coco_pixels(segmentation: Any, size: tuple[int, int]) -> np.ndarray:
         if tuple(segmentation["size"]) != size:
             raise ValueError(f"a run-length code has the size {segmentation['size']}, and its image {list(size)}")
         if isinstance(segmentation["counts"], list):
+            if sum(segmentation["counts"]) != math.prod(size):  # The rest would be whatever memory held.
+                raise ValueError("a run-length code does not add up to its image's pixels")
             segmentation = coco.frPyObjects(segmentation, *size)
         return coco.decode(segmentation).astype(bool)
     polygons = segmentation if isinstance(segmentation[0], list) else [segmentation]
@@ -154,9 +156,10 @@ def _coco_pixels(segmentation: Any, size: tuple[int, int]) -> np.ndarray:
 
 
 def _size(height: int | None, width: int | None, image_size: tuple[int, int]) -> tuple[int, int]:
+    """Checked before a canvas is made, since a small file can declare any size. EXIF may have swapped the sides."""
     size = (int(height), int(width)) if height and width else image_size
-    if math.prod(size) > MAX_PIXELS:
-        raise ValueError(f"the size {width}×{height} is past the limit of {MAX_PIXELS:,} pixels")
+    if sorted(size) != sorted(image_size):
+        raise ValueError(f"it is for an image of {width}×{height}, and its image is {image_size[1]}×{image_size[0]}")
     return size
 
 

@@ -54,5 +54,7 @@ class Dataset:
             self.palette: list[tuple[int, int, int]] = [(red, green, blue) for red, green, blue in facts["palette"]]
             self.ignore_label: int = facts["ignore_label"]
             self.splits = {name: Split(self.folder / name, split) for name, split in facts["splits"].items()}
-        except KeyError as key:
-            raise FormatError(f"{self.folder / 'dataset.json'} lacks {key}. Convert the dataset again.") from None
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise FormatError(
+                f"{self.folder / 'dataset.json'} is damaged ({error!r}). Convert the dataset again."
+            ) from None

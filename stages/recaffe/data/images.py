@@ -68,8 +68,17 @@ class ImageFile:
         except cv2.error:
             image = None
         if image is None:
-            raise self.damaged()
+            raise self._damaged()
         return upright(image, self.orientation)
+
+    def picture(self) -> Image.Image:
+        """As stored, by Pillow, which keeps a palette's indices."""
+        try:
+            picture = Image.open(BytesIO(self.content))
+            picture.load()
+        except (OSError, SyntaxError, ValueError):
+            raise self._damaged() from None
+        return picture
 
     def pixels(self, gray: bool = False) -> np.ndarray:
         """H×W×3 BGR, or H×W if `gray`. uint8, or float32 from 0 to 255 for a deeper source."""
@@ -95,7 +104,7 @@ class ImageFile:
         has_colour_key = self.format == "PNG" and b"tRNS" in self.content[: self.content.find(b"IDAT")]
         return self.mode == ("L" if gray else "RGB") and self.orientation == 1 and not has_colour_key
 
-    def damaged(self) -> FormatError:
+    def _damaged(self) -> FormatError:
         return FormatError(f"{self.place} is a damaged or incomplete {self.format} file. Replace or remove it.")
 
 
@@ -105,7 +114,13 @@ def read_image(path: PathLike) -> np.ndarray:
 
 
 def encode_image(image: np.ndarray, suffix: str = ".png") -> bytes:
-    return cv2.imencode(suffix, image)[1].tobytes()
+    try:
+        is_encoded, content = cv2.imencode(suffix, image)
+    except cv2.error:
+        is_encoded = False
+    if not is_encoded:
+        raise DataError(f"a {suffix} file cannot hold an image of shape {image.shape}. Choose another format or size.")
+    return content.tobytes()
 
 
 def upright(stored: np.ndarray, orientation: int) -> np.ndarray:

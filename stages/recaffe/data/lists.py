@@ -1,16 +1,19 @@
 """Caffe's list files: on each line, an image's path and then its label."""
 
 import math
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from recaffe.errors import DataError
+from recaffe.errors import DataError, FormatError
 from recaffe.formats.files import PathLike, read_text
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _SHOWN_FAULTS = 20
+_LONGEST_FAULT = 2000
+"""A file of another kind may be all one line."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,13 +64,21 @@ def read_list(path: PathLike, any_labels: bool = False) -> list[Entry]:
 
 def numbered_lines(path: PathLike) -> list[tuple[int, str]]:
     """The lines that are not blank, stripped, each with its number in the file."""
-    lines = enumerate(read_text(path).split("\n"), start=1)
+    text = read_text(path)
+    if "\0" in text:
+        raise FormatError(f"{path} holds zero bytes, so it is not UTF-8 text. Check the path, or save it as UTF-8.")
+    lines = enumerate(text.split("\n"), start=1)
     return [(number, line.strip()) for number, line in lines if line.strip()]
+
+
+def names_a_file(path: PathLike) -> bool:
+    """`Path.is_file` raises where a line is too long to be a name."""
+    return os.path.isfile(path)  # noqa: PTH113
 
 
 def fault_list(faults: Sequence[str], remedy: str = "", limit: int | None = _SHOWN_FAULTS) -> str:
     """One message for many faults, so that the user can mend them all before the next run."""
-    lines = list(faults[:limit])
+    lines = [fault[:_LONGEST_FAULT] for fault in faults[:limit]]
     if len(faults) > len(lines):
         lines.append(f"… and {len(faults) - len(lines):,} more")
     return "\n".join([*lines, remedy]).strip()

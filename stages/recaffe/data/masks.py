@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import reduce
 from io import BytesIO
+from operator import getitem
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from recaffe.data.images import IMAGE_SUFFIXES, ImageFile, upright
 from recaffe.data.overlays import Colour
@@ -99,18 +100,28 @@ def alignments(mask: Mask, image: ImageFile) -> dict[str, np.ndarray]:
     return ways
 
 
-def _read_array(path: Path) -> np.ndarray:
-    """NumPy's format, or SBD's."""
+def read_matrix(path: Path, *keys: str) -> np.ndarray:
+    """An array in a MATLAB file, by its variable and then its fields."""
+    from scipy.io import loadmat
+
     content = BytesIO(read_bytes(path))
     try:
-        if path.suffix.lower() == ".npy":
-            array = np.load(content, allow_pickle=False)
-        else:
-            from scipy.io import loadmat
+        return np.asarray(reduce(getitem, keys, loadmat(content, simplify_cells=True)))
+    except Exception as error:  # The reader has no error type of its own.
+        raise FormatError(f"{path} is damaged, or has no {'.'.join(keys)} ({error!r}). Get the file again.") from None
 
-            array = loadmat(content, simplify_cells=True)["GTcls"]["Segmentation"]
-    except Exception as error:  # Neither reader has an error type of its own.
+
+def _read_npy(path: Path) -> np.ndarray:
+    content = BytesIO(read_bytes(path))
+    try:
+        return np.lib.format.read_array(content, allow_pickle=False)
+    except Exception as error:  # The reader has no error type of its own.
         raise FormatError(f"{path} is damaged, or holds no mask ({error!r}). Replace or remove it.") from None
+
+
+def _read_array(path: Path) -> np.ndarray:
+    """NumPy's format, or SBD's."""
+    array = _read_npy(path) if path.suffix.lower() == ".npy" else read_matrix(path, "GTcls", "Segmentation")
     array = array[..., 0] if array.shape[2:] == (1,) else array
     if array.ndim != 2 or array.dtype.kind not in "biuf" or not array.size:
         raise DataError(f"{path} holds {array.dtype} of shape {array.shape}. Save one class number for each pixel.")
@@ -125,12 +136,8 @@ def _numbers(array: np.ndarray, path: Path) -> Mask:
 
 
 def _palette_mask(file: ImageFile) -> Mask:
-    try:
-        picture = Image.open(BytesIO(file.content))
-        indices = upright(np.asarray(picture), file.orientation)
-    except (OSError, SyntaxError, ValueError):
-        raise file.damaged() from None
-    regions, used = _distinct(indices)
+    picture = file.picture()
+    regions, used = _distinct(upright(np.asarray(picture), file.orientation))
     swatch = picture.crop((0, 0, len(used), 1))
     swatch.frombytes(used.tobytes())
     entries = np.asarray(swatch.convert("RGBA"))[0].tolist()

@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 from recaffe.data import naming
 from recaffe.data.config import DatasetConfig
 from recaffe.data.dataset import SPLITS
-from recaffe.data.lists import fault_list, numbered_lines
+from recaffe.data.lists import fault_list, names_a_file, numbered_lines
 from recaffe.data.masks import MASK_SUFFIXES
 from recaffe.data.pairs import Pair
 from recaffe.errors import ConfigError, DataError, suggestion
@@ -121,6 +121,8 @@ def _listed_splits(pairs: list[Pair], config: DatasetConfig) -> list[Pair]:
 
 def _cells(line: str) -> list[str]:
     """Paths may hold spaces and commas, so a line is cut where an extension ends, if it is not a table's row."""
+    if len(line) > csv.field_size_limit():
+        return [line]
     for delimiter in "\t;,":
         cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
         if sum(PurePath(cell).suffix.lower() in _FILE_SUFFIXES for cell in cells) == 2 or not any(cells):
@@ -133,6 +135,6 @@ def _locate(path: PurePath, folders: list[Path]) -> Path | None:
     """Lists often hold paths from their author's machine, so leading folders are dropped until the file is found."""
     for start in range(max(1, len(path.parts) - 1)):
         for folder in folders:
-            if (candidate := folder.joinpath(*path.parts[start:])).is_file():
+            if names_a_file(candidate := folder.joinpath(*path.parts[start:])):
                 return candidate
     return None

@@ -1,5 +1,6 @@
 """Caffe's record databases: LMDB, and LevelDB where plyvel is installed."""
 
+import os
 import shutil
 import tempfile
 import threading
@@ -8,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -153,6 +155,17 @@ def open_database(path: PathLike, backend: str | None = None) -> Database:
     except OSError as error:
         raise FormatError(f"{path}: {error.strerror}. Check its files and their permissions.") from None
     return database
+
+
+def check_new_databases(paths: Iterable[PathLike]) -> None:
+    """Each takes its name by replacing a folder, so none may exist, nor lie in another."""
+    paths = list(paths)
+    for path in paths:
+        if os.path.lexists(path):
+            raise OutputError(f"{path} exists already. Remove it, or give a new path.")
+    for inner, outer in permutations(paths, 2):
+        if Path(os.path.realpath(inner)).is_relative_to(os.path.realpath(outer)):
+            raise OutputError(f"The database {inner} would lie at or in {outer}. Give each a folder of its own.")
 
 
 class DatabaseWriter:

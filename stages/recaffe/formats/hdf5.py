@@ -59,5 +59,8 @@ def append(file: Any, name: str, rows: np.ndarray) -> None:
 
 def read_floats(dataset: Any) -> np.ndarray:
     if dataset.size > MAX_VALUES:
-        raise ValueError(f"{dataset.name} has over {MAX_VALUES:,} values")
+        raise FormatError(
+            f"{dataset.file.filename}: {dataset.name} has over {MAX_VALUES:,} values, which is the limit. "
+            "Spread it over several files."
+        )
     return np.asarray(dataset[()], np.float32)

@@ -11,8 +11,8 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from recaffe.errors import FormatError, located
-from recaffe.formats import schema, text
-from recaffe.formats.files import PathLike, read_bytes, write_text
+from recaffe.formats import schema, text, wire
+from recaffe.formats.files import PathLike, write_text
 from recaffe.formats.kinds import first_bytes, is_text
 from recaffe.formats.upgrades import upgrade_net, upgrade_solver
 
@@ -96,7 +96,7 @@ def _parse(path: PathLike, message: Message, known_types: Collection[str] | None
 
 def _parse_binary(path: PathLike, net: schema.NetParameter) -> None:
     try:
-        net.ParseFromString(read_bytes(path))
+        net.ParseFromString(bytes(wire.read_message(path)))
     except DecodeError:
         net.Clear()
     if not (net.layer or net.layers):

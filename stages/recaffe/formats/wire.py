@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,8 @@ class Field(NamedTuple):
 
 def read_message(path: PathLike) -> memoryview:
     try:
+        if Path(path).stat().st_size > MAX_MESSAGE_BYTES:
+            raise FormatError(f"{path} is over 2 GB, the limit for Caffe's binary files. Check that it is one.")
         return np.fromfile(path, np.uint8).data
     except OSError as error:
         raise FormatError(f"{path}: {error.strerror}. Check the path.") from None

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from recaffe.data.lists import numbered_lines
 from recaffe.data.order import Order
-from recaffe.errors import DataError, FormatError, NetError, suggestion
+from recaffe.errors import DataError, FormatError, NetError, located, suggestion
 from recaffe.formats import hdf5
 from recaffe.formats.kinds import first_bytes, is_hdf5
 from recaffe.layers.feeding import Batch, Feeding
@@ -28,8 +28,11 @@ class HDF5Data(Feeding):
             raise FormatError(
                 f"{self.param.source} is an HDF5 file, not a list. Name it in a text file, and give that."
             )
-        self.files = [line for _, line in numbered_lines(self.param.source)]
-        shapes = [self.stored_shapes(path) for path in self.files]
+        self.files, shapes = [], []
+        for number, path in numbered_lines(self.param.source):
+            with located(f"{self.param.source}:{number}"):
+                shapes.append(self.stored_shapes(path))
+            self.files.append(path)
         self.runs = tuple(found[0][0] for found in shapes)
         if not self.record_count:
             raise DataError(f"{self.param.source} leads to no samples. List one HDF5 file a line.")

@@ -3,11 +3,11 @@
 OpenCV is imported only by the layers that open image files.
 """
 
-from pathlib import Path
+import math
 
 import numpy as np
 
-from recaffe.data.lists import fault_list, read_list
+from recaffe.data.lists import fault_list, names_a_file, read_list
 from recaffe.data.order import Order
 from recaffe.data.transform import Transform
 from recaffe.errors import DataError, NetError, RecaffeError, located
@@ -15,7 +15,7 @@ from recaffe.formats import datum
 from recaffe.formats.database import open_database
 from recaffe.formats.upgrades import TRANSFORM_FIELDS
 from recaffe.layers.feeding import Batch, Feeding
-from recaffe.layers.layer import BlobSpec, Shape
+from recaffe.layers.layer import BlobSpec, Shape, shape_text
 from recaffe.layers.registry import register
 
 _SMALL_BATCH_BYTES = 1 << 20
@@ -97,6 +97,9 @@ class ImageData(ImageFeeding):
         self.entries = read_list(self.param.source)
         self.runs, self.shuffle, self.rand_skip = (len(self.entries),), self.param.shuffle, self.param.rand_skip
         _check_files(self.param.source, [entry.file(self.param.root_folder) for entry in self.entries])
+        new_size = (self.param.new_height, self.param.new_width)
+        if 3 * math.prod(new_size) > datum.MAX_RECORD_BYTES:
+            raise NetError(f"resizes to {shape_text(new_size)}, past the limit of 2 GB an image. Make it smaller.")
         first, _ = self.read(0)
         with located(self.param.source):
             self.image_shape = self.transform.shape(first.shape)
@@ -186,6 +189,6 @@ class WindowData(ImageFeeding):
 
 
 def _check_files(source: str, paths: list[str]) -> None:
-    if missing := [f"{path}: no such file" for path in paths if not Path(path).is_file()]:
+    if missing := [f"{path}: no such file" for path in paths if not names_a_file(path)]:
         faults = fault_list(missing, "Check root_folder and the list.")
         raise DataError(f"{source} lists files that are missing:\n{faults}")

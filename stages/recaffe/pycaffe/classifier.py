@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recaffe.errors import NetError
+from recaffe.errors import DataError, NetError
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
 from recaffe.pycaffe import io
@@ -43,6 +43,8 @@ class Classifier(Net):
 
     def predict(self, inputs: Sequence[np.ndarray], oversample: bool = True) -> np.ndarray:
         """Images × classes: the mean over ten crops, or without `oversample` from the centre alone."""
+        if not len(inputs):
+            raise DataError("There are no images to classify. Pass a list of one or more.")
         resized = [io.resize_image(image, list(self.image_dims)) for image in inputs]
         crops = io.oversample(resized, list(self.crop_dims))
         centre, per_image = 4, 10

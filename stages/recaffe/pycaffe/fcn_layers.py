@@ -3,17 +3,15 @@
 import ast
 import random
 from collections.abc import Sequence
-from io import BytesIO
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from PIL import Image
 
 from recaffe.data.images import ImageFile
 from recaffe.data.lists import numbered_lines
-from recaffe.errors import DataError, FormatError, NetError
-from recaffe.formats.files import read_bytes
+from recaffe.data.masks import read_matrix
+from recaffe.errors import DataError, NetError
 from recaffe.pycaffe.python_layer import Layer, LayerBlob
 from recaffe.pycaffe.settings import next_seed
 
@@ -33,6 +31,11 @@ class SegDataLayer(Layer):
         self.options = parse_param_str(self.param_str)
         if missing := [key for key in (*self.keys, "split") if key not in self.options]:
             raise NetError(f"has no {' and no '.join(missing)} in its param_str. Add what is missing.")
+        if wrong := [key for key in (*self.keys, "split", "seed") if not _suits(key, self.options.get(key))]:
+            raise NetError(
+                f"has {wrong[0]} {self.options[wrong[0]]!r:.200} in its param_str. Give folders and the split as text, "
+                "the mean as three numbers, tops as a list of names, and the seed as a number."
+            )
         self.root, split = Path(self.options[self.keys[0]]), self.options["split"]
         self.prepare()
         if bottom or len(top) != self.top_count:
@@ -83,7 +86,7 @@ class SBDDSegDataLayer(SegDataLayer):
 
     def load(self, name: str) -> list[np.ndarray]:
         image = _colour(self.root / f"img/{name}.jpg", self.options["mean"])
-        return [image, _matrix(self.root / f"cls/{name}.mat", "GTcls", "Segmentation")]
+        return [image, read_matrix(self.root / f"cls/{name}.mat", "GTcls", "Segmentation")]
 
 
 class NYUDSegDataLayer(SegDataLayer):
@@ -107,7 +110,7 @@ class NYUDSegDataLayer(SegDataLayer):
                 return _colour(self.root / f"data/hha/{stem}.png", (132.431, 94.076, 118.477), reverse=False)
             case "depth":
                 return np.log(_plane(self.root / f"data/depth/{stem}.png"), dtype=np.float32) - 7.844
-        return _from_zero(_matrix(self.root / f"segmentation/{stem}.mat", "segmentation"))
+        return _from_zero(read_matrix(self.root / f"segmentation/{stem}.mat", "segmentation"))
 
 
 class SIFTFlowSegDataLayer(SegDataLayer):
@@ -116,7 +119,7 @@ class SIFTFlowSegDataLayer(SegDataLayer):
 
     def load(self, name: str) -> list[np.ndarray]:
         stem = f"spatial_envelope_256x256_static_8outdoorcategories/{name}"
-        labels = [_from_zero(_matrix(self.root / f"{kind}Labels/{stem}.mat", "S")) for kind in ("Semantic", "Geo")]
+        labels = [_from_zero(read_matrix(self.root / f"{kind}Labels/{stem}.mat", "S")) for kind in ("Semantic", "Geo")]
         return [_colour(self.root / f"Images/{stem}.jpg", (114.578, 115.294, 108.353)), *labels]
 
 
@@ -140,7 +143,7 @@ class PASCALContextSegDataLayer(SegDataLayer):
         self.classes[[every.index(name) + 1 for name in common]] = range(1, len(common) + 1)
 
     def load(self, name: str) -> list[np.ndarray]:
-        labels = _matrix(self.context / f"trainval/{name}.mat", "LabelMap")
+        labels = read_matrix(self.context / f"trainval/{name}.mat", "LabelMap")
         image = _colour(self.root / f"JPEGImages/{name}.jpg", (104.007, 116.669, 122.679))
         return [image, self.classes.take(labels.astype(np.intp), mode="clip")]
 
@@ -159,14 +162,22 @@ def parse_param_str(text: str) -> dict[str, Any]:
         ) from None
 
 
+def _suits(key: str, value: Any) -> bool:
+    items = value if isinstance(value, list | tuple) else [value]
+    match key:
+        case "mean":
+            return len(items) in (1, 3) and all(isinstance(item, int | float) for item in items)
+        case "tops":
+            return items is value and all(isinstance(item, str) for item in items)
+        case "seed":
+            return isinstance(value, int | float | str | None)
+    return isinstance(value, str)
+
+
 def _pixels(path: Path, mode: str | None = None) -> np.ndarray:
     """As stored: the labels were drawn without regard to EXIF, and a palette image gives its indices."""
-    file = ImageFile.read(path)
-    try:
-        image = Image.open(BytesIO(file.content))
-        return np.asarray(image.convert(mode) if mode else image)
-    except (OSError, SyntaxError):
-        raise file.damaged() from None
+    picture = ImageFile.read(path).picture()
+    return np.asarray(picture.convert(mode) if mode else picture)
 
 
 def _colour(path: Path, mean: Sequence[float], reverse: bool = True) -> np.ndarray:
@@ -178,19 +189,6 @@ def _plane(path: Path) -> np.ndarray:
     if (pixels := _pixels(path)).ndim != 2:
         raise DataError(f"{path} is a colour image. Save one number for each pixel, in a grey or palette PNG.")
     return pixels
-
-
-def _matrix(path: Path, *keys: str) -> np.ndarray:
-    from scipy.io import loadmat
-
-    content = BytesIO(read_bytes(path))
-    try:
-        found = loadmat(content, simplify_cells=True)
-        for key in keys:
-            found = found[key]
-    except Exception as error:  # The reader has no error type of its own.
-        raise FormatError(f"{path} is damaged, or has no {'.'.join(keys)} ({error!r}). Get the file again.") from None
-    return found
 
 
 def _from_zero(labels: np.ndarray) -> np.ndarray:

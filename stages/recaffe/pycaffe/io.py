@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
-from recaffe.errors import DataError, NetError, suggestion
+from recaffe.errors import DataError, FormatError, NetError, suggestion
 from recaffe.formats import blobs, datum, schema
 from recaffe.formats.files import PathLike
 from recaffe.pycaffe.proto import caffe_pb2  # noqa: F401  Scripts use `caffe.io.caffe_pb2`.
@@ -27,7 +28,10 @@ def arraylist_to_blobprotovector_str(arraylist: Sequence[np.ndarray]) -> bytes:
 
 
 def blobprotovector_str_to_arraylist(content: bytes) -> list[np.ndarray]:
-    return [blobproto_to_array(blob) for blob in schema.BlobProtoVector.FromString(content).blobs]
+    try:
+        return [blobproto_to_array(blob) for blob in schema.BlobProtoVector.FromString(content).blobs]
+    except DecodeError:
+        raise FormatError("These bytes are not a BlobProtoVector. Pass all the bytes of one.") from None
 
 
 def array_to_datum(arr: np.ndarray, label: int | None = None) -> schema.Datum:
@@ -54,6 +58,11 @@ def resize_image(im: np.ndarray, new_dims: Sequence[int], interp_order: int = 1)
     from scipy import ndimage
 
     image = np.asarray(im, np.float64)
+    if image.ndim != 3 or not image.size or min(new_dims[:2]) < 1:
+        raise DataError(
+            f"Cannot resize an image of {image.shape} to {tuple(new_dims)}. Give height × width × channels, "
+            "as in image[..., None] for grey, and sizes of 1 or more."
+        )
     zoom = np.array([new_dims[0], new_dims[1], image.shape[2]]) / image.shape
     if image.shape[2] not in (1, 3):
         return ndimage.zoom(image, zoom, np.float32, interp_order, mode="mirror")
@@ -93,11 +102,17 @@ class Transformer:
         x = np.array(data, np.float32)
         if x.shape[:2] != size:
             x = resize_image(x, size)
-        x = x.transpose(self.transpose.get(in_, range(x.ndim)))
-        if in_ in self.channel_swap:
-            x = x[list(self.channel_swap[in_])]
-        x *= self.raw_scale.get(in_, 1)
-        x -= self.mean.get(in_, 0)
+        try:
+            x = x.transpose(self.transpose.get(in_, range(x.ndim)))
+            if in_ in self.channel_swap:
+                x = x[list(self.channel_swap[in_])]
+            x *= self.raw_scale.get(in_, 1)
+            x -= self.mean.get(in_, 0)
+        except (ValueError, IndexError):
+            raise DataError(
+                f'The image is {np.shape(data)}, and "{in_}" is {self._shape(in_)}. Give height × width × channels, '
+                "with the input's channels, and check set_transpose."
+            ) from None
         x *= self.input_scale.get(in_, 1)
         return x
 
