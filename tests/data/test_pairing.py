@@ -133,6 +133,28 @@ def test_lists_of_ids_give_the_split(tmp_path):
     assert lists / "val.txt" in source_files(found.config)
 
 
+def test_a_slip_in_a_split_list_does_not_bring_another_split(tmp_path):
+    write(tmp_path, [f"images/{n}.jpg" for n in "abc"], [f"masks/{n}.png" for n in "abc"])
+    (tmp_path / "train.txt").write_text("a\ncc")
+    (tmp_path / "val.txt").write_text("b")
+    with pytest.raises(DataError, match=r'train\.txt:2: no image with a mask is named "cc"'):
+        look(tmp_path)
+    assert splits(look(tmp_path, skip_unpaired=True)) == {"a": "train", "b": "val"}
+
+
+def test_a_run_length_code_must_cover_its_image(tmp_path):
+    pytest.importorskip("pycocotools")
+    write(tmp_path, ["a.jpg"], [])
+    code = {"size": [24, 48], "counts": [5, 5]}
+    content = {
+        "images": [{"id": 1, "file_name": "a.jpg"}],
+        "categories": [{"id": 1, "name": "cup"}],
+        "annotations": [{"image_id": 1, "category_id": 1, "segmentation": code}],
+    }
+    with pytest.raises(DataError, match="does not add up"):
+        survey(tmp_path, [write_json(tmp_path / "all.json", content)], for_training=False)
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -217,8 +239,8 @@ def test_labelme_draws_every_shape_on_embedded_images(tmp_path):
         ('{"shapes": [{"label": "a", "poi', "not whole JSON"),
         ('{"shapes": [{"label": "a"}]}', "'points' is missing"),
         ('{"shapes": [{"label": "a", "points": [[1, 1]], "shape_type": "blob"}]}', "'blob' is unknown"),
-        ('{"shapes": [], "imageHeight": 99999, "imageWidth": 99999}', "past the limit"),
-        ('{"shapes": [], "imageHeight": 9, "imageWidth": 9}', "is 48×24, but its mask"),
+        ('{"shapes": [], "imageHeight": 99999, "imageWidth": 99999}', "its image is 48×24"),
+        ('{"shapes": [], "imageHeight": 48, "imageWidth": 24}', "is 48×24, but its mask"),
     ],
 )
 def test_a_bad_annotation_is_named(tmp_path, text, message):

@@ -358,6 +358,16 @@ def test_a_list_of_names_may_lack_the_background_or_name_the_void(tmp_path, text
     assert ([entry.name for entry in config.classes], config.ignore) == (names, ignore)
 
 
+@pytest.mark.parametrize(("stem", "last", "ignore"), [("0016E5_0", "bicyclist", [11]), ("frame", "class_11", [])])
+def test_11_is_void_in_camvid_alone(tmp_path, stem, last, ignore):
+    label = np.arange(12, dtype=np.uint8).reshape(3, 4).repeat(8, 0).repeat(8, 1)
+    for number in range(2):
+        save(tmp_path / f"train/{stem}{number}.png", image_of(label, number))
+        save(tmp_path / f"trainannot/{stem}{number}.png", label)
+    config = look(tmp_path, "train", "trainannot").config
+    assert (config.classes[-1].name, config.ignore) == (last, ignore)
+
+
 @pytest.mark.parametrize(
     ("folder", "images", "masks", "classes"),
     [

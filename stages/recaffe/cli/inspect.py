@@ -4,8 +4,6 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 from recaffe.cli import descriptions
 from recaffe.data.audit import audit_samples
 from recaffe.data.dataset import Dataset
@@ -101,16 +99,11 @@ def _raw_dataset(options: argparse.Namespace) -> None:
     """Unpaired files are reported here, where `init` would refuse them."""
     found = survey_from(argparse.Namespace(**vars(options) | {"skip_unpaired": True}), "own", for_training=False)
     print(found.report, end="\n\n")
-    source = paired_source(found.config, found.pairs)
-    audit = audit_samples(source)
+    audit = audit_samples(paired_source(found.config, found.pairs))
     print(audit.report())
 
-    def load(split: str, index: int) -> tuple[np.ndarray, np.ndarray]:
-        loaded = source.split(split)[index].load()
-        return loaded.image, loaded.label
-
     if options.sheet:
-        write_picture(options.sheet, audit.sheet(load))
+        write_picture(options.sheet, audit.sheet())
     print(f"\nOverlays: {options.sheet or 'pass --sheet FILE.png to see them'}")
 
 

@@ -2,15 +2,16 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import cv2
 import numpy as np
 
 from recaffe.data.dataset import SPLITS
 from recaffe.data.lists import fault_list
-from recaffe.data.overlays import Palette, contact_sheet, overlay, thumbnail, to_rgb
+from recaffe.data.overlays import contact_sheet, overlay, thumbnail, to_rgb
 from recaffe.data.parallel import all_or_faults, ordered_attempts
 from recaffe.data.samples import Sample, Source
 
@@ -48,8 +49,8 @@ class SplitFacts:
 
 
 class Audit:
-    def __init__(self, classes: Sequence[str], palette: Palette) -> None:
-        self.classes, self.palette = classes, palette
+    def __init__(self, source: Source) -> None:
+        self._source, self.classes, self.palette = source, source.classes, source.palette
         self.splits: dict[str, SplitFacts] = {}
         self._copies: dict[bytes, list[tuple[str, str]]] = defaultdict(list)
         self._contrast = 0.0
@@ -70,15 +71,16 @@ class Audit:
     def report(self) -> str:
         counts = ", ".join(f"{len(facts.names):,} in {split}" for split, facts in self.splits.items())
         warnings = [f"Warning: {warning}" for warning in self.warnings()]
+        if self._source.left_out:
+            counts += f"\nLeft out of train, as copies of images in val: {_some(self._source.left_out)}"
         return "\n".join([f"Images: {counts}", "", self._table(), "", *warnings]).strip()
 
     def warnings(self) -> list[str]:
         warnings = []
         for split, facts in self.splits.items():
             if missing := [name for name, pixels in zip(self.classes, facts.class_pixels, strict=True) if not pixels]:
-                more = f" and {len(missing) - _SHOWN_NAMES:,} more" if len(missing) > _SHOWN_NAMES else ""
                 effect = "learned" if split == "train" else "scored there"
-                warnings.append(f"missing from {split}, and so not {effect}: {', '.join(missing[:_SHOWN_NAMES])}{more}")
+                warnings.append(f"missing from {split}, and so not {effect}: {_some(missing)}")
         leaks = [copies for copies in self._copies.values() if len({split for split, _ in copies}) > 1]
         if leaks:
             lines = [
@@ -89,31 +91,34 @@ class Audit:
             warnings.append(f"no image spans more than {self._contrast:.3g} of 255 grey levels; stretch them all alike")
         return warnings
 
-    def sheet_choice(self) -> list[tuple[str, int]]:
-        """Splits and indices: an image of each of the rarest classes, then others spread over the dataset."""
-        chosen: list[tuple[str, int]] = []
-        holders = [
-            [(split, index) for split, facts in self.splits.items() for index in facts.images_with[label]]
-            for label in range(len(self.classes))
-        ]
-        for images in sorted(filter(None, holders), key=len)[: _SHEET_IMAGES // 2]:
-            if set(images).isdisjoint(chosen):
-                chosen.append(images[0])
-        everything = [(split, index) for split, facts in self.splits.items() for index in range(len(facts.names))]
-        others = [image for image in everything if image not in chosen]
-        spread = np.linspace(0, len(others) - 1, min(len(others), _SHEET_IMAGES - len(chosen)))
-        return sorted(chosen + [others[round(place)] for place in spread], key=everything.index)
-
-    def sheet(self, load: Callable[[str, int], tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-        """Images beside their overlays, as RGB. `load` gives the image and label at a split's index."""
+    def sheet(self) -> np.ndarray:
+        """Images beside their overlays, as RGB."""
+        samples = [sample for split in self.splits for sample in self._source.split(split)]
         cells = []
-        for split, index in self.sheet_choice():
-            image, label = load(split, index)
-            cells.append((self.splits[split].names[index], thumbnail(to_rgb(image))))
-            cells.append((split, thumbnail(overlay(image, label, self.palette))))
+        for position in self._sheet_choice():
+            sample, loaded = samples[position], samples[position].load()
+            cells.append((sample.name, thumbnail(to_rgb(loaded.image))))
+            cells.append((sample.split, thumbnail(overlay(loaded.image, loaded.label, self.palette))))
         step = 2 * _SHEET_PAIRS_PER_ROW
         rows = [cells[start : start + step] for start in range(0, len(cells), step)]
         return contact_sheet(rows, self.classes, self.palette)
+
+    def _sheet_choice(self) -> list[int]:
+        """Positions among all images: one of each of the rarest classes, then others spread over the dataset."""
+        splits = self.splits.values()
+        *starts, count = accumulate((len(facts.names) for facts in splits), initial=0)
+        holder_counts = [sum(len(facts.images_with[label]) for facts in splits) for label in range(len(self.classes))]
+        rarest = sorted(np.flatnonzero(holder_counts), key=holder_counts.__getitem__)
+        chosen: list[int] = []
+        for label in rarest[: _SHEET_IMAGES // 2]:
+            holders = [
+                start + index for start, facts in zip(starts, splits, strict=True) for index in facts.images_with[label]
+            ]
+            if set(chosen).isdisjoint(holders):
+                chosen.append(holders[0])
+        others = np.delete(np.arange(count), chosen)
+        spread = np.linspace(0, len(others) - 1, min(len(others), _SHEET_IMAGES - len(chosen)))
+        return sorted(chosen + [int(others[round(place)]) for place in spread])
 
     def _table(self) -> str:
         rows = [["class"], *([name] for name in self.classes), ["(ignored)"]]
@@ -134,11 +139,16 @@ def audit_samples(source: Source) -> Audit:
         loaded = sample.load()
         return Measures.of(loaded.image, loaded.label, len(source.classes))
 
-    audit = Audit(source.classes, source.palette)
+    audit = Audit(source)
     samples = [sample for split in SPLITS for sample in source.split(split)]
     for sample, measures in zip(samples, all_or_faults(ordered_attempts(measure, samples)), strict=True):
         audit.add(sample.split, sample.name, measures)
     return audit
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _SHOWN_NAMES
+    return ", ".join(names[:_SHOWN_NAMES]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def text_table(rows: Sequence[Sequence[str]], left_columns: int = 1) -> str:

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from recaffe.data.audit import Audit, Measures
 from recaffe.data.config import DatasetConfig
-from recaffe.data.dataset import SPLITS, Dataset, ignore_label_for
+from recaffe.data.dataset import SPLITS, ignore_label_for
 from recaffe.data.images import encode_image
 from recaffe.data.layouts import open_source
 from recaffe.data.lists import fault_list
@@ -28,7 +28,7 @@ def convert_dataset(config: DatasetConfig, out: Path) -> str:
         if not splits[split]:
             raise DataError(f'The dataset "{config.name}" has no {split} images. Add some, or change its val_fraction.')
 
-    audit = Audit(source.classes, source.palette)
+    audit = Audit(source)
     convert = partial(_convert, class_count=len(source.classes))
     faults = []
     for split, samples in splits.items():
@@ -51,8 +51,7 @@ def convert_dataset(config: DatasetConfig, out: Path) -> str:
         "splits": {split: vars(facts) for split, facts in audit.splits.items()},
     }
     write_json(out / "dataset.json", description)
-    stored = Dataset(out)  # The sheet shows what training will read.
-    write_picture(out / "audit.png", audit.sheet(lambda split, index: stored.splits[split][index]))
+    write_picture(out / "audit.png", audit.sheet())
     write_text(out / "audit.txt", audit.report() + "\n")
     return audit.report()
 

@@ -10,7 +10,8 @@ import numpy as np
 from recaffe.data import shapes
 from recaffe.data.class_table import ClassTable
 from recaffe.data.config import DatasetConfig
-from recaffe.data.lists import fault_list, numbered_lines
+from recaffe.data.copies import training_copies_of_val
+from recaffe.data.lists import fault_list, names_a_file, numbered_lines
 from recaffe.data.overlays import voc_colour
 from recaffe.data.pair_lists import assign_splits
 from recaffe.data.pairing import pair_up
@@ -80,7 +81,10 @@ def paired_source(config: DatasetConfig, pairs: list[Pair]) -> Source:
         caffe_reads_it = image.format in ("JPEG", "PNG") and image.is_plain()
         return Loaded(image.pixels(), label, image.content if caffe_reads_it else None)
 
-    return Source(table.names, table.palette, [Sample(pair.name, pair.split, partial(load, pair)) for pair in pairs])
+    # A split that the user made stays as it is, and the audit reports its copies.
+    copies = training_copies_of_val(pairs) if config.val_fraction else set()
+    samples = [Sample(pair.name, pair.split, partial(load, pair)) for pair in pairs if pair.image not in copies]
+    return Source(table.names, table.palette, samples, [pair.name for pair in pairs if pair.image in copies])
 
 
 def _shapes(config: DatasetConfig) -> Source:
@@ -139,7 +143,7 @@ def _pairs_by_id(ids: Path, split: str, images: Path, masks: Path, mask_suffix: 
     pairs, faults = [], []
     for number, name in numbered_lines(ids):
         pair = Pair(Path(name).name, split, images / f"{name}.jpg", masks / f"{name}{mask_suffix}")
-        faults += [f"{ids}:{number}: {path} is missing" for path in (pair.image, pair.mask) if not path.is_file()]
+        faults += [f"{ids}:{number}: {path} is missing" for path in (pair.image, pair.mask) if not names_a_file(path)]
         pairs.append(pair)
     if faults:
         raise DataError(fault_list(faults, "Unpack the dataset again."))

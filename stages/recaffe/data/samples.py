@@ -1,6 +1,6 @@
 """What the converter takes from a dataset of any layout."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +18,7 @@ class Loaded:
     """The image's file, if Caffe would decode it to `image`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Sample:
     name: str
     split: str
@@ -30,6 +30,8 @@ class Source:
     classes: list[str]
     palette: list[Colour]
     samples: list[Sample]
+    left_out: Sequence[str] = ()
+    """The names of training images that are copies of held-out ones."""
 
     def split(self, name: str) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == name]

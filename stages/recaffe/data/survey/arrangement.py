@@ -81,16 +81,14 @@ def _with_split_lists(config: DatasetConfig, pairs: list[Pair], notes: list[str]
         if "train" not in lists:
             continue
         listed = replace(config, split_lists=lists)
-        try:
-            used = {pair.image for pair in assign_splits(pairs, listed)}
-        except DataError as error:
-            notes.append(f"The split lists are not used, because {str(error).splitlines()[0]}.")
-            continue
+        # Lists that name any of these images are meant for them, so a bad line is an error, not a reason to split anew.
+        used = {pair.image for pair in assign_splits(pairs, replace(listed, skip_unpaired=True))}
         if used:
             notes.append(
                 f"The split follows {', '.join(lists.values())}, naming {len(used):,} of {len(pairs):,} images."
             )
             return listed
+        notes.append(f"The split lists are not used, because {lists['train']} and the others name none of the images.")
     return config
 
 

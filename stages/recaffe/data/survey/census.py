@@ -52,7 +52,7 @@ class Tally:
         return Tally(self.value, pixels, solid, edge, self.smooth + other.smooth)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Census:
     path: Path
     split: str
@@ -80,6 +80,8 @@ class Census:
         return replace(self.renamed(self.palette), palette={}, encoding="colour")
 
     def renamed(self, names: dict[Value, Value]) -> "Census":
+        if all(names.get(value, value) == value for value in self.values):
+            return self
         tallies = [replace(tally, value=names.get(tally.value, tally.value)) for tally in self.tallies]
         return replace(self, tallies=list(totals([replace(self, tallies=tallies)]).values()))
 

@@ -1,9 +1,8 @@
 """From the values in a dataset's masks to its table of classes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from recaffe.data.annotations import BACKGROUND, IGNORE
 from recaffe.data.config import ClassConfig
@@ -123,8 +122,8 @@ def _named(
 
 
 def _distinct_names(names: dict[Value, str]) -> dict[Value, str]:
-    given = list(names.values())
-    return {meant: name if given.count(name) == 1 else f"{name} ({meant})" for meant, name in names.items()}
+    uses = Counter(names.values())
+    return {meant: name if uses[name] == 1 else f"{name} ({meant})" for meant, name in names.items()}
 
 
 def _default_names(kept: list[Value], spelt: Callable[[list[Value]], list[Value]]) -> dict[Value, str]:
@@ -140,20 +139,20 @@ def _picture_colour(values: list[Value], palette: dict[Value, Value]) -> str | N
 
 
 def fitting_table(
-    censuses: list[Census], candidates: dict[Path, list[Named]], is_given: bool, ignore: list[Value] | None
+    censuses: list[Census], candidates: dict[str, list[Named]], is_given: bool, ignore: list[Value] | None
 ) -> Table:
-    """The table under the first file of names that fits the masks. One that the user gave must fit."""
+    """The table under the first list of names that fits the masks. One that the user gave must fit."""
     build = label_table if censuses[0].is_annotation else value_table
     notes = []
-    for path, names in candidates.items():
+    for origin, names in candidates.items():
         try:
             table = build(censuses, names, ignore)
         except Misfit as misfit:
             if is_given:
-                raise DataError(f"{path} does not fit the masks: {misfit}. Give each class a line.") from None
-            notes.append(f"{path} is not used: {misfit}.")
+                raise DataError(f"{origin} does not fit the masks: {misfit}. Give each class a line.") from None
+            notes.append(f"{origin} is not used: {misfit}.")
         else:
-            table.notes.insert(0, f"Class names follow {path}.")
+            table.notes.insert(0, f"Class names follow {origin}.")
             return table
     table = build(censuses, [], ignore)
     table.notes[:0] = notes

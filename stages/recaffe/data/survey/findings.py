@@ -18,7 +18,7 @@ from recaffe.data.survey.census import Census, take_censuses
 from recaffe.data.survey.choices import Choices
 from recaffe.data.survey.classes import fitting_table
 from recaffe.data.survey.config_text import config_text
-from recaffe.data.survey.names import Named, name_files, read_names
+from recaffe.data.survey.names import Named, known_names, name_files, read_names
 from recaffe.data.survey.values import palette_reading, without_blends
 from recaffe.errors import DataError, RecaffeError
 
@@ -29,11 +29,9 @@ class Survey:
     pairs: list[Pair]
     report: str
     image_count: int
-    """In `train`, like the class shares."""
+    """In `train`."""
     typical_size: tuple[int, int]
     """The median height and width."""
-    class_shares: list[float]
-    """Of the pixels that are not ignored."""
 
     def yaml(self) -> str:
         return config_text(self.config)
@@ -66,7 +64,7 @@ def survey(
             notes.append(f"Blended pixels at edges{found} go to the nearest class around them.")
 
     ignore = None if choices.ignore is None else [canonical(value) for value in choices.ignore if value != "none"]
-    table = fitting_table(censuses, _class_names(config, choices), choices.class_names is not None, ignore)
+    table = fitting_table(censuses, _class_names(config, choices, censuses), choices.class_names is not None, ignore)
     config.classes, config.ignore = table.classes, table.ignore
     if len(config.classes) < 2:
         raise DataError(
@@ -75,8 +73,6 @@ def survey(
         )
 
     pixels, holders = _counts(config, censuses)
-    train_pixels, _ = _counts(config, [census for census in censuses if census.split == "train"])
-    shares = train_pixels[:-1] / max(train_pixels[:-1].sum(), 1)
     height, width = (int(side) for side in np.median([census.size for census in censuses], axis=0))
     splits = Counter(pair.split for pair in pairs)
     report = [
@@ -88,7 +84,7 @@ def survey(
         *notes,
         *table.notes,
     ]
-    return Survey(config, pairs, "\n".join(report).strip(), splits["train"], (height, width), shares.tolist())
+    return Survey(config, pairs, "\n".join(report).strip(), splits["train"], (height, width))
 
 
 def _drawn_on(censuses: list[Census]) -> str | None:
@@ -107,15 +103,16 @@ def _drawn_on(censuses: list[Census]) -> str | None:
     return None
 
 
-def _class_names(config: DatasetConfig, choices: Choices) -> dict[Path, list[Named]]:
+def _class_names(config: DatasetConfig, choices: Choices, censuses: list[Census]) -> dict[str, list[Named]]:
+    """Lists of names, the likeliest first, each under where it comes from."""
     if choices.class_names:
-        return {choices.class_names: read_names(choices.class_names)}
+        return {str(choices.class_names): read_names(choices.class_names)}
     places = [Path(config.root, masks) for masks in config.masks]
     candidates = {}
     for path in name_files([*places, *(place.parent for place in places), Path(config.root)]):
         with suppress(RecaffeError):  # Any file may have such a name.
-            candidates[path] = read_names(path)
-    return candidates
+            candidates[str(path)] = read_names(path)
+    return candidates | known_names([census.path for census in censuses])
 
 
 def _counts(config: DatasetConfig, censuses: list[Census]) -> tuple[np.ndarray, np.ndarray]:

@@ -25,10 +25,15 @@ _COLUMNS = {
     "green": "g|green",
     "blue": "b|blue",
 }
+_LONGEST_LINE = 10_000
 _HEX = re.compile(r"#[0-9a-fA-F]{6}\b")
 _LEADING_NUMBERS = re.compile(r"^(?:-?\d+[\s,;:=]+)+")
 # After a name, one number needs more than a space before it: "zone 2" is a name.
 _TRAILING_NUMBERS = re.compile(r"(?:(?:[\s,;:=\"(\[]+\d+){3,4}|\s*[,;:=\t]\s*-?\d+)[\s,;:\")\]]*$")
+
+# The frames of CamVid's four videos. Its 11-class form comes without names, and nothing in its masks marks 11 as void.
+_CAMVID_FRAME = re.compile(r"(0001TP|0006R0|0016E5|Seq05VD)_f?\d+")
+_CAMVID_CLASSES = "sky building pole road pavement tree sign fence car pedestrian bicyclist void"
 
 
 @dataclass(frozen=True)
@@ -45,12 +50,21 @@ def name_files(folders: list[Path]) -> list[Path]:
     )
 
 
+def known_names(masks: list[Path]) -> dict[str, list[Named]]:
+    """The classes of a public dataset, under its name, if these are its masks."""
+    if not all(_CAMVID_FRAME.match(mask.name) for mask in masks):
+        return {}
+    return {"CamVid's list": [Named(name, number) for number, name in enumerate(_CAMVID_CLASSES.split())]}
+
+
 def read_names(path: Path) -> list[Named]:
     """One class a line or an entry: its name, and perhaps its number, its colour or both."""
     if path.suffix.lower() == ".json":
         entries = _from_json(path)
     else:
         lines = [(number, line) for number, line in numbered_lines(path) if line[0] != "#" or _HEX.match(line)]
+        if any(len(line) > _LONGEST_LINE for _, line in lines):
+            raise DataError(f"{path} has a line of over {_LONGEST_LINE:,} characters. Write one name a line.")
         entries = _from_table(path, lines) or _from_lines([line for _, line in lines])
     if not entries:
         raise DataError(f"{path} names no classes. Write one name a line, perhaps with its number or colour.")
@@ -74,7 +88,7 @@ def _from_table(path: Path, lines: list[tuple[int, str]]) -> list[Named]:
         for row in filter(any, rows):
             try:
                 entries.append(_from_cells({role: row[at].strip() for role, at in columns.items()}))
-            except (ValueError, IndexError):
+            except (ValueError, IndexError, OverflowError):
                 number, line = lines[start + rows.line_num - 1]
                 raise DataError(f'{path}:{number}: "{line}" does not fit the header. Fill in each column.') from None
         return entries
@@ -125,7 +139,7 @@ def _from_json(path: Path) -> list[Named]:
         if isinstance(content, dict):
             return [_from_item(key, value) for key, value in content.items()]
         return [Named(entry) if isinstance(entry, str) else _from_fields(entry) for entry in content]
-    except (ValueError, TypeError, LookupError, AttributeError):
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
         raise DataError(
             f"{path} is not a list or a mapping of class names. Give one name a line in a .txt file."
         ) from None
