@@ -17,7 +17,7 @@ from recaffe.formats.prototxt import read_net
 from recaffe.formats.weights import read_weights
 
 if TYPE_CHECKING:
-    from recaffe.net.network import Network
+    pass
 
 _SAMPLED_RECORDS = 1000
 _SHOWN = 10
@@ -70,12 +70,10 @@ def caffemodel(path: Path) -> str:
 
 def net(path: Path) -> str:
     """The TEST phase. Nothing is allocated, and no Python layer is imported."""
-    import torch
 
     import recaffe.pycaffe.python_layer  # noqa: F401  It registers its layer type.
-    from recaffe.layers.layer import Context
     from recaffe.layers.registry import LAYER_TYPES
-    from recaffe.net.network import Network
+    from recaffe.net.network import outline
 
     definition = read_net(path, LAYER_TYPES)
     buildable, unknowable = _split_at_python_layers(definition)
@@ -83,7 +81,7 @@ def net(path: Path) -> str:
     if not buildable.layer:
         return _unbuilt_layers(path, unknowable, reason)
     try:
-        network = Network(buildable, schema.TEST, Context(device=torch.device("meta"), source=path), fast=False)
+        network = outline(buildable, path)
     except FormatError as error:
         return _unbuilt_layers(path, definition.layer, f"their data cannot be read. {error}")
     built = _built_layers(path, network)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-import cv2
 import numpy as np
 
 from recaffe.data.dataset import SPLITS
@@ -17,7 +16,6 @@ from recaffe.data.samples import Sample, Source
 
 _SHEET_IMAGES = 12
 _SHEET_PAIRS_PER_ROW = 3
-_NARROW_RANGE = 32
 _SHOWN_NAMES = 10
 
 
@@ -29,15 +27,13 @@ class Measures:
     pixels: np.ndarray
     area: int
     digest: bytes
-    contrast: float
 
     @classmethod
     def of(cls, image: np.ndarray, label: np.ndarray, class_count: int) -> "Measures":
         counts = np.bincount(label.ravel())[:class_count]
         classes = np.flatnonzero(counts)
         digest = hashlib.sha1(np.ascontiguousarray(image).data, usedforsecurity=False).digest()
-        darkest, brightest, _, _ = cv2.minMaxLoc(image.reshape(len(image), -1))
-        return cls(classes, counts[classes], label.size, digest, brightest - darkest)
+        return cls(classes, counts[classes], label.size, digest)
 
 
 @dataclass
@@ -53,7 +49,6 @@ class Audit:
         self._source, self.classes, self.palette = source, source.classes, source.palette
         self.splits: dict[str, SplitFacts] = {}
         self._copies: dict[bytes, list[tuple[str, str]]] = defaultdict(list)
-        self._contrast = 0.0
 
     def add(self, split: str, name: str, measures: Measures) -> None:
         if split not in self.splits:
@@ -66,7 +61,6 @@ class Audit:
         facts.ignored_pixels += measures.area - int(measures.pixels.sum())
         facts.names.append(name)
         self._copies[measures.digest].append((split, name))
-        self._contrast = max(self._contrast, measures.contrast)
 
     def report(self) -> str:
         counts = ", ".join(f"{len(facts.names):,} in {split}" for split, facts in self.splits.items())
@@ -87,8 +81,6 @@ class Audit:
                 "  " + " = ".join(f"{name} ({split})" for split, name in copies[:_SHOWN_NAMES]) for copies in leaks
             ]
             warnings.append(f"images that are in two splits, which flatters the scores:\n{fault_list(lines)}")
-        if self._contrast < _NARROW_RANGE:
-            warnings.append(f"no image spans more than {self._contrast:.3g} of 255 grey levels; stretch them all alike")
         return warnings
 
     def sheet(self) -> np.ndarray:

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
-from recaffe.data.dataset import Dataset
+import numpy as np
+
+from recaffe.data.dataset import Dataset, Split
 from recaffe.errors import located
 from recaffe.fcn import architectures, custom
 from recaffe.fcn.architectures import HUB_SKIP_SCALES, INPUT_SCALE, PAPER_SKIP_SCALES
-from recaffe.fcn.config import ModelConfig
+from recaffe.fcn.config import HUB_PREFIX, ModelConfig
 from recaffe.fcn.model_folder import WEIGHTS, ModelCard, write_description
 from recaffe.fcn.pretrained import Pretrained, pretrained
 from recaffe.fcn.probing import heads, size_multiple
@@ -17,10 +19,16 @@ from recaffe.layers.layer import Context
 from recaffe.net.network import Network, outline
 from recaffe.solver.checks import check_upsampling
 
+FAINT_SPAN = 32
+"""Grey levels."""
+
 
 def prepare_model(model: ModelConfig, dataset: Path, mean: Path, out: Path, seed: int) -> None:
     """Fills `out` as a model folder, with a report of what became of each layer."""
     data, source = Dataset(dataset), pretrained(model)
+    dataset_mean = read_json(mean / "mean.json")["channel_means"]
+    if str(model.weights).startswith(HUB_PREFIX):
+        _stretch_faint_images(source, data.splits["train"], dataset_mean)
     definition = _definition(model, len(data.classes), scale_input=INPUT_SCALE in source.weights)
     _drop_other_classes(source, definition, data.classes)
     _settle_fillers(definition, source)
@@ -32,7 +40,7 @@ def prepare_model(model: ModelConfig, dataset: Path, mean: Path, out: Path, seed
     outcomes |= dict.fromkeys(interpolate(net, empty), "interpolated")
     check_upsampling(net)
 
-    input_mean, origin = _input_mean(model, source, mean)
+    input_mean, origin = _input_mean(model, source, dataset_mean)
     palette = [list(colour) for colour in data.palette]
     card = ModelCard(list(input_mean), data.classes, palette, size_multiple(net))
     write_description(out, definition, card)
@@ -41,7 +49,16 @@ def prepare_model(model: ModelConfig, dataset: Path, mean: Path, out: Path, seed
     print(f"The input's mean, from {origin}: {', '.join(f'{value:.1f}' for value in input_mean)} (BGR)")
 
 
-def _input_mean(model: ModelConfig, source: Pretrained, mean: Path) -> tuple[list[float], str]:
+def _stretch_faint_images(source: Pretrained, split: Split, dataset_mean: list[float]) -> None:
+    """Images that use a sliver of the range, such as 12 bits stored in 16, reach the net as if they used all of it."""
+    spans = (np.ptp(split[index][0]) for index in range(0, len(split), max(len(split) // 32, 1)))
+    if 0 < (span := float(max(spans))) < FAINT_SPAN:
+        source.weights[INPUT_SCALE][0] *= 255 / span
+        source.mean = dataset_mean
+        print(f"The images span only {span:.3g} of 255 grey levels, so the net stretches them about their own mean.")
+
+
+def _input_mean(model: ModelConfig, source: Pretrained, dataset_mean: list[float]) -> tuple[list[float], str]:
     """And where it comes from."""
     if model.mean:
         return model.mean, "model.mean"
@@ -49,7 +66,7 @@ def _input_mean(model: ModelConfig, source: Pretrained, mean: Path) -> tuple[lis
         return source.mean, "the weights"
     if model.architecture == "custom" and (named := custom.named_mean(str(model.prototxt))):
         return named, "the net's data layer"
-    return read_json(mean / "mean.json")["channel_means"], "the dataset"
+    return dataset_mean, "the dataset"
 
 
 def _definition(model: ModelConfig, classes: int, scale_input: bool) -> schema.NetParameter:

@@ -84,6 +84,7 @@ def output_folder(path: PathLike) -> Iterator[Path]:
 def _partial(path: Path, role: str = "partial") -> Iterator[Path]:
     """A hidden neighbour of `path` that does not outlive the block."""
     partial = path.with_name(f".{path.stem}.{role}-{os.getpid()}{path.suffix}")
+    new_folders = [folder for folder in path.parents if not os.path.lexists(folder)]
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         _remove(partial)  # A killed process may have had the same number.
@@ -95,6 +96,9 @@ def _partial(path: Path, role: str = "partial") -> Iterator[Path]:
         raise OutputError(f"Cannot write {path}: {reason}. Check the path, its permissions and free space.") from None
     finally:
         _remove(partial)
+        for folder in new_folders:
+            with suppress(OSError):  # It goes only if it is empty, as after a failure.
+                folder.rmdir()
 
 
 def _remove(path: Path) -> None:
