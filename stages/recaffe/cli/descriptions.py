@@ -17,7 +17,7 @@ from recaffe.formats.prototxt import read_net
 from recaffe.formats.weights import read_weights
 
 if TYPE_CHECKING:
-    pass
+    from recaffe.net.network import Network
 
 _SAMPLED_RECORDS = 1000
 _SHOWN = 10
