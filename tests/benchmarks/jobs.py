@@ -155,7 +155,8 @@ def corpus_forward(peers, folder):
         net = Network(definition)
         load_weights(net, shutil.copyfile(min(model.glob("*.caffemodel")), folder / "weights.caffemodel"))
         export_onnx(net, folder / "net.onnx")
-        sides, output = forward_sides(peers, net.outputs[0]), net.outputs[0]
+        output = net.outputs[0]
+        sides = forward_sides(peers, net.graph.makers[net.value(output)].layer.name)  # OpenCV goes by layers.
         sides["ONNX Runtime"] = [sys.executable, WORKER, "onnxruntime", "forward", output]
         write_prototxt(
             folder / "net.prototxt",
@@ -192,17 +193,21 @@ def tools(peers, folder):
             os.link(folder / f"{index % 200}.jpg", folder / f"{index}.jpg")
     (folder / "list").write_text("".join(f"{index}.jpg {index % 1000}\n" for index in range(20_000)))
 
-    def race_tool(tool, arguments):
+    def race_tool(tool, arguments, inputs):
         runs = {}
         for side, program in {"recaffe": [*RECAFFE, tool], "Caffe": [peers.caffe / tool]}.items():
             os.sync()  # So that neither waits for the other's writes.
+            for path in folder.glob(inputs):  # And so that each finds its input in memory.
+                with path.open("rb") as file:
+                    while file.read(2**24):
+                        pass
             runs[side] = run([*program, *arguments.format(side=side).split()], folder)
         return report(tool, runs)
 
-    yield race_tool("convert_imageset", "--resize_width=256 --resize_height=256 ./ list {side}")
+    yield race_tool("convert_imageset", "--resize_width=256 --resize_height=256 ./ list {side}", "*.jpg")
     ours, theirs = (open_database(folder / side) for side in ("recaffe", "Caffe"))
     difference = np.abs(datum.decode(ours[19_999])[0].astype(int) - datum.decode(theirs[19_999])[0]).mean()
     if list(ours.keys) != list(theirs.keys) or difference > 4:  # The JPEG decoders fill in colour differently.
         sys.exit(f"The databases differ, by {difference:.1f} grey levels.")
-    yield race_tool("compute_image_mean", "Caffe {side}.mean")
+    yield race_tool("compute_image_mean", "Caffe {side}.mean", "Caffe/data.mdb")
     np.testing.assert_equal(*(read_blob(folder / f"{side}.mean") for side in ("recaffe", "Caffe")))

@@ -137,9 +137,9 @@ def test_random_padded_nets_agree(seed):
 @pytest.mark.parametrize("size", [(24, 32), (21, 23), (3, 110), (101, 90)])
 @pytest.mark.parametrize("pad", [0, 1, 3])
 def test_winograd_agrees(size, pad, monkeypatch):
-    monkeypatch.setattr(convolution, "WINOGRAD_CHANNELS", 8)
+    monkeypatch.setattr(convolution, "WINOGRAD_CHANNELS", 3)
     n = start(channels=8)
-    n.out = conv(conv(n.data, 12, 3, pad=1, bias_term=False), 9, 3, pad=pad)
+    n.out = conv(conv(n.data, 12, 3, pad=1, bias_term=False), 9, 3, pad=pad, group=3)
     graph = assert_agrees(build(n), size)
     assert [
         node.layer.choice((2, inputs, *size))[0] for node, inputs in zip(graph.nodes[1:], (8, 12), strict=True)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 OVERLAY_SUFFIX = ".overlay.jpg"
 READ_AHEAD_PIXELS = 2**23
-"""After an image that is larger, the next is not read until its turn, to bound the memory."""
+"""For an image that is larger, nothing is read or written beside the net, to bound the memory."""
 
 
 def plan_outputs(inputs: Iterable[Path], out: Path, overlays: bool = False) -> dict[Path, Path]:
@@ -75,9 +75,10 @@ def predict_files(model: "Segmenter", outputs: Mapping[Path, Path], overlays: bo
             labels = model.predict(image)
             if writing:
                 writing.result()
-            writing = helper.submit(write, outputs[path], image, labels)
-            if not ahead:
-                writing.result()
+            if ahead:
+                writing = helper.submit(write, outputs[path], image, labels)
+            else:  # This thread can use the memory that the net has freed; another would ask for more.
+                write(outputs[path], image, labels)
             del image, labels
         if writing:
             writing.result()

@@ -21,9 +21,9 @@ from recaffe.net.network import Network
 
 Region = tuple[slice, slice]
 
-BLOB_BUDGET = 50_000_000
+BLOB_BUDGET = 25_000_000
 """Values in the largest blob of a window of the default size."""
-MARGIN = 192
+MARGIN = 160
 """Pixels of context around the part of a window that is kept."""
 ALIGNMENT = 32
 """Windows begin at multiples of the nets' coarsest stride, so their grids are those of a single pass."""

@@ -71,17 +71,20 @@ class FusedConvolution(Fused):
         if not layer.blobs[0].is_cpu or not top[0]:
             return "direct"
         in_float32 = not torch.is_autocast_enabled("cpu")
-        if layer.groups == 1 and window.dilation == (1, 1):
-            tiles = top[0] * math.prod(-(-side // TILE) for side in top[2:])
-            if (
-                in_float32
-                and (window.kernel, window.stride) == ((3, 3), (1, 1))
-                and min(layer.inputs, layer.outputs) >= WINOGRAD_CHANNELS
-                and tiles >= WINOGRAD_TILES[self.learning]
-            ):
-                return "winograd"
-            if layer.blobs[0].numel() >= HEAVY_WEIGHTS[self.learning] and top[0] * math.prod(top[2:]) <= layer.outputs:
-                return "unfolded"
+        tiles = top[0] * math.prod(-(-side // TILE) for side in top[2:])
+        if (
+            in_float32
+            and (window.kernel, window.stride, window.dilation) == ((3, 3), (1, 1), (1, 1))
+            and min(layer.inputs, layer.outputs) // layer.groups >= WINOGRAD_CHANNELS
+            and tiles >= WINOGRAD_TILES[self.learning]
+        ):
+            return "winograd"
+        if (
+            (layer.groups, window.dilation) == (1, (1, 1))
+            and layer.blobs[0].numel() >= HEAVY_WEIGHTS[self.learning]
+            and top[0] * math.prod(top[2:]) <= layer.outputs
+        ):
+            return "unfolded"
         return "packed" if in_float32 and not self.learning and torch.backends.mkldnn.is_available() else "direct"
 
     def forward(self, *bottoms: Tensor) -> Tensor:

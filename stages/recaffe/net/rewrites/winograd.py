@@ -40,6 +40,15 @@ def winograd_convolution(
     x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, size: Shape, transformed: Tensor | None = None
 ) -> Tensor:
     """`transformed` is `winograd_weights(weight)`, if that is at hand."""
+    if (groups := x.shape[1] // weight.shape[1]) > 1:
+        parts = zip(
+            x.chunk(groups, 1),
+            weight.chunk(groups),
+            [None] * groups if bias is None else bias.chunk(groups),
+            [None] * groups if transformed is None else transformed.chunk(groups, 1),
+            strict=True,
+        )
+        return torch.cat([winograd_convolution(*part[:3], window, size, part[3]) for part in parts], 1)
     counts = tuple(-(-side // TILE) for side in size)
     inputs = Unfolding(x.shape, Window((SPAN, SPAN), (TILE, TILE), window.pad, (1, 1)), counts)
     outputs = Unfolding((len(x), len(weight), *size), Window((TILE, TILE), (TILE, TILE), (0, 0), (1, 1)), counts)
