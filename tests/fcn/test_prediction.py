@@ -12,8 +12,11 @@ from PIL import Image
 import recaffe
 from recaffe.cli.main import main
 from recaffe.data.dataset import Dataset
+from recaffe.fcn import architectures
 from recaffe.fcn.config import PredictionConfig
+from recaffe.fcn.model_folder import ModelCard
 from recaffe.fcn.prediction import spans
+from recaffe.net.network import outline
 
 
 @pytest.fixture
@@ -47,6 +50,10 @@ def test_windows_keep_each_pixel_once_with_context_around_it(window):
             a.start <= max(b.start - 32, 0) and a.stop >= min(b.stop + 32, length)
             for a, b in zip(seen, kept, strict=True)
         )
+
+
+def test_an_fcn_sees_an_image_of_pascal_vocs_size_whole(model):
+    assert recaffe.Segmenter(outline(architectures.fcn(21, 8)), ModelCard.read(model)).window >= 500
 
 
 def test_windows_agree_with_a_single_pass(model, image):

@@ -69,7 +69,7 @@ class PredictionConfig:
     """Average over the image at these scales."""
     window: int | None = None
     """An image with more pixels than a square of this side goes through in overlapping windows. By default, the
-    largest side at which no blob of the net passes 200 MB."""
+    largest side at which the net's blobs stay within a budget."""
 
     def __post_init__(self) -> None:
         if not self.scales or not all(0 < scale <= 8 for scale in self.scales):

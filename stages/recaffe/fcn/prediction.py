@@ -23,6 +23,8 @@ Region = tuple[slice, slice]
 
 BLOB_BUDGET = 25_000_000
 """Values in the largest blob of a window of the default size."""
+USUAL_SIDE = 640
+"""Images up to this size, such as PASCAL VOC's, are worth four times that budget for a single pass."""
 MARGIN = 160
 """Pixels of context around the part of a window that is kept."""
 ALIGNMENT = 32
@@ -94,7 +96,8 @@ class Segmenter:
     def _affordable_window(self) -> int:
         for side in range(2048, 256, -128):
             shapes = self.net.graph.shapes({self.net.value("data"): (1, 3, side, side)})
-            if max(map(math.prod, shapes.values())) * max(1, *self.config.scales) ** 2 <= BLOB_BUDGET:
+            budget = BLOB_BUDGET if side > USUAL_SIDE else 4 * BLOB_BUDGET
+            if max(map(math.prod, shapes.values())) * max(1, *self.config.scales) ** 2 <= budget:
                 return side
         return 256
 
