@@ -66,7 +66,7 @@ def test_files_that_change_while_a_stage_runs_leave_no_output(root, monkeypatch)
     monkeypatch.setattr(Job, "build", lambda *_: weights.write_text("new"))
     with pytest.raises(DataError, match="changed while it ran"):
         job.run("surgery")
-    assert list(job.folder.iterdir()) == []
+    assert not job.folder.exists()
 
 
 def test_a_tracked_stage_refuses_values_that_resolved_yaml_does_not_have(tracked):
