@@ -175,6 +175,15 @@ def corpus_forward(peers, folder):
     yield f"Geometric mean: {statistics.geometric_mean(ratios):.2f}x; least: {min(ratios):.2f}x"
 
 
+def settle(inputs):
+    """So that no side waits for the other's writes, and each finds its input in memory."""
+    os.sync()
+    for path in inputs:
+        with path.open("rb") as file:
+            while file.read(2**24):
+                pass
+
+
 def tools(peers, folder):
     """whole processes, on 20,000 JPEGs of 500×375 resized to 256×256"""
     rng = np.random.default_rng(0)
@@ -193,21 +202,19 @@ def tools(peers, folder):
             os.link(folder / f"{index % 200}.jpg", folder / f"{index}.jpg")
     (folder / "list").write_text("".join(f"{index}.jpg {index % 1000}\n" for index in range(20_000)))
 
-    def race_tool(tool, arguments, inputs):
-        runs = {}
-        for side, program in {"recaffe": [*RECAFFE, tool], "Caffe": [peers.caffe / tool]}.items():
-            os.sync()  # So that neither waits for the other's writes.
-            for path in folder.glob(inputs):  # And so that each finds its input in memory.
-                with path.open("rb") as file:
-                    while file.read(2**24):
-                        pass
-            runs[side] = run([*program, *arguments.format(side=side).split()], folder)
-        return report(tool, runs)
+    def race_tool(tool, arguments, inputs, rounds=1):
+        """The median of the rounds."""
+        runs = {"recaffe": [], "Caffe": []}
+        for _ in range(rounds):
+            for side, program in zip(runs, ([*RECAFFE, tool], [peers.caffe / tool]), strict=True):
+                settle(folder.glob(inputs))
+                runs[side].append(run([*program, *arguments.format(side=side).split()], folder))
+        return report(tool, {side: statistics.median_low(found) for side, found in runs.items()})
 
     yield race_tool("convert_imageset", "--resize_width=256 --resize_height=256 ./ list {side}", "*.jpg")
     ours, theirs = (open_database(folder / side) for side in ("recaffe", "Caffe"))
     difference = np.abs(datum.decode(ours[19_999])[0].astype(int) - datum.decode(theirs[19_999])[0]).mean()
     if list(ours.keys) != list(theirs.keys) or difference > 4:  # The JPEG decoders fill in colour differently.
         sys.exit(f"The databases differ, by {difference:.1f} grey levels.")
-    yield race_tool("compute_image_mean", "Caffe {side}.mean", "Caffe/data.mdb")
+    yield race_tool("compute_image_mean", "Caffe {side}.mean", "Caffe/data.mdb", rounds=5)
     np.testing.assert_equal(*(read_blob(folder / f"{side}.mean") for side in ("recaffe", "Caffe")))
