@@ -58,7 +58,8 @@ def digest(root, stage):
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
-def main(rounds):
+def main(rounds, latest=0.95):
+    """Returns the number of kills. `latest` is a share of each stage's time, DVC's own work after it included."""
     rng, kills = random.Random(0), 0
     with tempfile.TemporaryDirectory() as folder:
         root = workspace(Path(folder, "unbroken"))
@@ -67,12 +68,13 @@ def main(rounds):
         for number in range(rounds):
             root = workspace(Path(folder, str(number)))
             for index, stage in enumerate(STAGES):
-                kills += repro(root, stage, rng.uniform(0, 0.95) * seconds[stage]) is None
+                kills += repro(root, stage, rng.uniform(0, latest) * seconds[stage]) is None
                 assert all(digest(root, earlier) == expected[earlier] for earlier in STAGES[1:index]), stage
             shell(root, "dvc", "repro")
             assert {stage: digest(root, stage) for stage in expected} == expected
             assert not list(root.glob("artifacts/.*")), "a partial output is left"
             print(f"Round {number + 1}: the same outputs, after {kills} kills in all", flush=True)
+    return kills
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Hub weights in our nets, against the source networks written out in plain torch."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 import torch
 from huggingface_hub import try_to_load_from_cache
 from omegaconf import OmegaConf
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from torch.nn import functional as F
 
 from recaffe.errors import ConfigError, FormatError
@@ -109,6 +110,21 @@ def test_the_hubs_own_weights_keep_their_features(preset):
         assert_same_features(
             load_file(path), architectures.resnet(2, int(preset[6:]), 8, True), source_resnet, (75, 96)
         )
+
+
+def test_weights_in_the_cache_need_no_connection(tmp_path, monkeypatch):
+    def refuse(*arguments, **options):
+        raise AssertionError("a connection was asked for")
+
+    revision = "a" * 40
+    snapshot = tmp_path / "models--owner--name/snapshots" / revision
+    snapshot.mkdir(parents=True)
+    (snapshot / "config.json").write_text(json.dumps({"pretrained_cfg": {"mean": MEAN, "std": DEVIATION}}))
+    save_file({"conv1.weight": drawn(4, 3, 3, 3)}, snapshot / "model.safetensors")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("socket.getaddrinfo", refuse)
+    monkeypatch.setattr("socket.socket.connect", refuse)
+    assert list(from_hub(f"hf://owner/name@{revision}").weights) == ["data_scale", "conv1"]
 
 
 def test_weights_that_cannot_be_fetched_say_what_to_do(monkeypatch):

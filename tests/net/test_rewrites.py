@@ -175,3 +175,30 @@ def test_weights_written_through_numpy_take_effect():
             array += 0.25
             expected = net.graph.run({Value("data"): x["data"]})[net.value("out")]
             assert (net(x)["out"] - expected).norm() <= 1e-5 * expected.norm()
+
+
+def test_in_bfloat16_the_rewrites_follow_float32():
+    n = start()
+    x = L.Pooling(L.TanH(conv(n.data, 8, 3, pad=20)), pool="AVE", kernel_size=2, stride=2)
+    x = conv(L.Scale(L.BatchNorm(conv(x, 16, 1, bias_term=False))), 4, 1)
+    n.out = crop(L.Deconvolution(x, num_output=4, kernel_size=4, stride=2, param=FROZEN), n.data)
+    net, image = build(n), torch.randn(2, 3, 9, 8, generator=torch.Generator().manual_seed(0))
+    expected = results(net, net.graph, image)
+    with torch.autocast("cpu"):
+        found = results(net, net.plan(net.graph.kept), image)
+    assert found[0].dtype == torch.bfloat16
+    for ours, theirs in zip(found, expected, strict=True):
+        assert (ours - theirs).norm() < 0.05 * theirs.norm()
+
+
+def test_in_bfloat16_a_wide_layer_has_the_plain_gradient(monkeypatch):
+    monkeypatch.setattr(convolution, "HEAVY_WEIGHTS", {True: 0})
+    n = start()
+    n.out = conv(n.data, 64, 3)
+    net, image = build(n), torch.randn(2, 3, 6, 7, generator=torch.Generator().manual_seed(0))
+    with torch.autocast("cpu"):
+        graph = net.plan(net.graph.kept)
+        found = results(net, graph, image)
+    assert graph.nodes[-1].layer.choice(image.shape)[0] == "unfolded"
+    for ours, theirs in zip(found, results(net, net.graph, image), strict=True):
+        assert (ours - theirs).norm() < 0.02 * theirs.norm()

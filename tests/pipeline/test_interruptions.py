@@ -79,3 +79,11 @@ def test_a_rank_that_dies_ends_the_job_with_an_error_and_a_rerun_finishes_it(roo
     (run,) = [run for run in runs_of(root) if run.data.params["processes"] == "2"]
     assert run.info.status == "FINISHED" and run.info.run_id == read_json(model / "run.json")["mlflow_run"]
     assert {"train/loss", "val/mean_iu", "final/val/mean_iu"} <= set(run.data.metrics)
+
+
+def test_the_same_job_twice_at_once_takes_turns(root):
+    overrides = [*LONG_ENOUGH, "seed=7"]
+    with training(root, *overrides, f"hydra.run.dir='{root / 'first'}'") as process:
+        second = train(root, "second", *overrides)
+        assert process.wait() == 0
+    assert (second / "model.caffemodel").read_bytes() == (root / "first/train/model.caffemodel").read_bytes()
