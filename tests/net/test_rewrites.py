@@ -90,7 +90,8 @@ def test_inference_folds_normalisation_into_convolutions():
     assert operations(graph) == [
         "Input",
         *["FusedConvolution"] * 2,
-        "Rectified",
+        "Eltwise",
+        "ReLU",
         "Pooling",
         "SizedCrop",
         "Upsampling",

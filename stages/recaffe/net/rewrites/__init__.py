@@ -3,7 +3,7 @@
 from recaffe.net.graph import Graph
 from recaffe.net.rewrites.band import thin_bands
 from recaffe.net.rewrites.convolution import fuse_convolutions
-from recaffe.net.rewrites.pointwise import fuse_normalisations, rectify_in_place
+from recaffe.net.rewrites.normalisation import fuse_normalisations
 from recaffe.net.rewrites.pruning import crop_by_size, drop_identities
 from recaffe.net.rewrites.upsampling import upsample_by_channel
 from recaffe.net.rewrites.wide import factor_wide_gradients
@@ -16,7 +16,6 @@ REWRITES = (
     upsample_by_channel,
     fuse_normalisations,
     factor_wide_gradients,
-    rectify_in_place,
 )
 
 

@@ -7,6 +7,7 @@ from typing import cast
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from recaffe.layers.activations import ReLU
 from recaffe.layers.arithmetic import Scale
@@ -17,7 +18,7 @@ from recaffe.layers.normalisation import BatchNorm
 from recaffe.net.graph import Graph, Node
 from recaffe.net.rewrites.fused import Fused, extended, fusing
 from recaffe.net.rewrites.layout import bias_of, channels_last, is_planar
-from recaffe.net.rewrites.pointwise import is_rectifier, rectified, scales_channels
+from recaffe.net.rewrites.normalisation import scales_channels
 from recaffe.net.rewrites.unfolding import unfolded_convolution
 from recaffe.net.rewrites.winograd import TILE, winograd_convolution, winograd_weights
 
@@ -43,9 +44,14 @@ def fuse_convolutions(graph: Graph) -> Graph:
         if not graph.learning:
             chain = extended(graph, chain, lambda layer: isinstance(layer, BatchNorm) and layer.uses_stored_statistics)
             chain = extended(graph, chain, scales_channels)
-        return FusedConvolution(extended(graph, chain, is_rectifier), graph.learning)
+        return FusedConvolution(extended(graph, chain, _can_rectify_in_place), graph.learning)
 
     return fusing(graph, match)
+
+
+def _can_rectify_in_place(layer: object) -> bool:
+    """With a slope below zero, the top would not tell the gradient which inputs were negative."""
+    return isinstance(layer, ReLU) and layer.param.negative_slope >= 0
 
 
 class FusedConvolution(Fused):
@@ -101,7 +107,9 @@ class FusedConvolution(Fused):
                 y = unfolded_convolution(x, weight, bias, window, size)
             case _:
                 y = self.layer.convolve(channels_last(x), weight, bias)
-        return y if self.slope is None else rectified(y, self.slope)
+        if self.slope is None:
+            return y
+        return F.leaky_relu_(y, self.slope) if self.slope else y.relu_()
 
     def _weights(self) -> tuple[Tensor, Tensor | None]:
         if len(self.sources) > len(self.layer.blobs):
