@@ -1,0 +1,93 @@
+# Written by stages/configure.py. To change a value, edit params.yaml.
+dataset:
+  name: shapes
+  layout: shapes
+  root: ''
+  voc_root: ''
+  shapes:
+    train_images: 400
+    val_images: 60
+    seed: 0
+  images: .
+  masks: []
+  pair_by: name
+  image_suffix: ''
+  mask_suffix: ''
+  skip_unpaired: false
+  split_lists: {}
+  val_fraction: 0.0
+  classes: []
+  ignore: []
+  palettes: indices
+  blended_edges: false
+  masks_drawn_on: null
+model:
+  name: tiny
+  architecture: tiny
+  weights: null
+  mean: null
+  stride: 32
+  at_once: false
+  width: 32
+  prototxt: null
+solver:
+  type: AdamW
+  base_lr: 0.008
+  lr_policy: poly
+  power: 0.9
+  gamma: 0.1
+  stepsize: 0
+  stepvalue: []
+  momentum: 0.9
+  momentum2: 0.999
+  rms_decay: 0.99
+  delta: 1.0e-08
+  weight_decay: 0.01
+  regularization_type: L2
+  clip_gradients: -1.0
+  iter_size: 1
+  max_iter: 1500
+  display: 20
+  average_loss: 20
+  test_interval: 500
+  snapshot: 500
+  warmup: 0.03
+  batch_size: 4
+  keep_snapshots: 2
+augment:
+  crop_size: 96
+  min_scale: 0.9
+  max_scale: 1.1
+  mirror: true
+  rotation: 0.0
+  jitter: 0.1
+  blur: 0.0
+  noise: 0.0
+  rare_fraction: 0.3
+loss:
+  normalize: true
+  class_balance: 0.25
+  class_weights: []
+  dice: 0.5
+  focal: 0.0
+prediction:
+  flip: false
+  scales:
+  - 1.0
+  window: null
+seed: 1
+device: auto
+precision: auto
+processes: 1
+workers: 2
+digests:
+  convert:
+    code: de477e07415a4db8
+  mean:
+    code: 527b9deef403c7ba
+  surgery:
+    code: ec33278ec427d4d1
+  train:
+    code: 539d499280fb08c3
+  score:
+    code: 9ff0b1b5f8679eb0
