@@ -12,7 +12,7 @@ from recaffe.fcn.config import HUB_PREFIX, ModelConfig
 from recaffe.fcn.model_folder import WEIGHTS, ModelCard, write_description
 from recaffe.fcn.pretrained import Pretrained, pretrained
 from recaffe.fcn.probing import heads, size_multiple
-from recaffe.fcn.surgery import can_interpolate, interpolate, transplant
+from recaffe.fcn.surgery import interpolate_empty, transplant
 from recaffe.formats import schema
 from recaffe.formats.files import read_json, write_json
 from recaffe.layers.layer import Context
@@ -36,8 +36,7 @@ def prepare_model(model: ModelConfig, dataset: Path, mean: Path, out: Path, seed
     net = Network(definition, schema.TEST, Context(seed, source=model.prototxt))
     with located(model.weights):
         outcomes = transplant(net, source.weights) if model.weights else {}
-    empty = [layer.name for layer in net.layers if can_interpolate(layer) and not layer.blobs[0].any()]
-    outcomes |= dict.fromkeys(interpolate(net, empty), "interpolated")
+    outcomes |= dict.fromkeys(interpolate_empty(net), "interpolated")
     check_upsampling(net)
 
     input_mean, origin = _input_mean(model, source, dataset_mean)

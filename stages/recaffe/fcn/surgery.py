@@ -53,7 +53,7 @@ def interpolate(net: Network, names: Iterable[str] | None = None) -> list[str]:
     for name in names:
         if name not in layers:
             raise NetError(f'The net has no layer "{name}". {suggestion(name, layers)}')
-        if not can_interpolate(layers[name]):
+        if not _can_interpolate(layers[name]):
             raise NetError(
                 f"{layers[name].place} cannot upsample bilinearly. That takes a Deconvolution with a square kernel, "
                 "and as many outputs as inputs or one for each group. Leave it out of the list."
@@ -67,7 +67,13 @@ def interpolate(net: Network, names: Iterable[str] | None = None) -> list[str]:
     return names
 
 
-def can_interpolate(layer: Layer) -> bool:
+def interpolate_empty(net: Network) -> list[str]:
+    """`interpolate` for each Deconvolution that can take it and is all zeros."""
+    empty = [layer.name for layer in net.layers if _can_interpolate(layer) and not layer.blobs[0].any()]
+    return interpolate(net, empty)
+
+
+def _can_interpolate(layer: Layer) -> bool:
     if layer.spec.type != "Deconvolution" or layer.blobs[0].ndim != 4:
         return False
     inputs, outputs, height, width = layer.blobs[0].shape

@@ -127,9 +127,8 @@ class Training:
     def _score_val(self, bar: tqdm) -> None:
         iteration = self.solver.iter
         self.solver.check_finite()
-        parallel.copy_from_first(
-            [blob for blob in self.solver.net.stored_blobs if not blob.lr_mult]
-        )  # BatchNorm's sums.
+        # Each rank has its own BatchNorm sums.
+        parallel.copy_from_first([blob for blob in self.solver.net.stored_blobs if not blob.lr_mult])
         shown = pictures.spread(range(0, len(self.val), parallel.ranks()), 3)
         result = evaluate(self.model, self.val, keep=shown)
         self.record.val.append({"iteration": iteration, **result.summary()})

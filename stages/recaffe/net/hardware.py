@@ -2,19 +2,17 @@
 
 import ctypes
 import platform
-import re
 from functools import cache
 
 import torch
 
 from recaffe.errors import ConfigError, suggestion
-
-PRECISIONS = ("auto", "float32", "bfloat16")
+from recaffe.net.config import DEVICE, PRECISIONS
 
 
 def choose_device(name: str = "auto") -> torch.device:
     """`auto` and `cuda` mean this process's GPU, which under torchrun is its own."""
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+    if not DEVICE.fullmatch(name):
         raise ConfigError(f'The device is "{name}". Choose auto, cpu, cuda, or a GPU such as cuda:1.')
     count = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
     if name == "cpu" or (name == "auto" and not count):

@@ -7,7 +7,7 @@ import torch
 
 import recaffe.pycaffe.python_layer  # noqa: F401  It registers its layer type.
 from recaffe.errors import ConfigError
-from recaffe.fcn.surgery import can_interpolate, interpolate
+from recaffe.fcn.surgery import interpolate_empty
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
 from recaffe.formats.prototxt import read_net
@@ -53,8 +53,7 @@ def copy_weights(net: Network, paths: Sequence[PathLike], test_nets: Sequence[Ne
 
 def fill_empty_upsampling(net: Network) -> None:
     """Does for each all-zero Deconvolution what FCN's solve.py would."""
-    empty = [layer.name for layer in net.layers if can_interpolate(layer) and not layer.blobs[0].any()]
-    for name in interpolate(net, empty):
+    for name in interpolate_empty(net):
         logger().info(f"Filled {name} for bilinear upsampling")
 
 

@@ -38,14 +38,13 @@ class Solver:
         param: schema.SolverParameter,
         device: torch.device | None = None,
         precision: torch.dtype = torch.float32,
-        monitor: Monitor | None = None,
     ) -> None:
         for setting in "iter_size", "average_loss":
             if getattr(param, setting) < 1:
                 raise ConfigError(f"{setting} is {getattr(param, setting)}. Make it 1 or more.")
         self.param, self.precision = param, precision
         self.device = device or torch.device("cpu")
-        self.monitor = monitor if monitor and parallel.rank() == 0 else Monitor()
+        self.monitor = Monitor()
         self.schedule = Schedule(param)
         self.losses = LossWindow(param.average_loss)
         self.iter = 0

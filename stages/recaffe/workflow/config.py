@@ -20,12 +20,12 @@ from recaffe.data.config import DatasetConfig
 from recaffe.errors import ConfigError, located, suggestion
 from recaffe.fcn.config import LossConfig, ModelConfig, PredictionConfig
 from recaffe.formats.files import read_text
+from recaffe.net.config import DEVICE, PRECISIONS
 from recaffe.solver.config import SolverConfig
 
 GROUPS = ("dataset", "model", "solver")
 SECTIONS = (*GROUPS, "augment", "loss", "prediction")
 COMMAND_LINE_KEYS = ("chain", "tracked")
-PRECISIONS = ("auto", "float32", "bfloat16")
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Config:
     """Write to artifacts/. Only dvc.yaml sets this."""
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+        if not DEVICE.fullmatch(self.device):
             raise ConfigError(f'device is "{self.device}". Make it auto, cpu, cuda, or a GPU such as cuda:1.')
         if self.precision not in PRECISIONS:
             raise ConfigError(f'precision is "{self.precision}". {suggestion(self.precision, PRECISIONS)}')

@@ -139,7 +139,6 @@ class FusedConvolution(Fused):
         window = self.layer.window
         after = ("none", []) if self.slope is None else ("leaky_relu", [self.slope]) if self.slope else ("relu", [])
         settings = window.pad, window.stride, window.dilation, self.layer.groups
-        self._packed = self._packed or Derived(
-            partial(self._pack, x.shape)
-        )  # Any shape can use the layout of the first.
+        # Any shape can use the layout of the first.
+        self._packed = self._packed or Derived(partial(self._pack, x.shape))
         return torch.ops.mkldnn._convolution_pointwise(x, self._packed.of(self.sources), bias, *settings, *after, "")

@@ -45,14 +45,14 @@ class Upsampling(Fused):
         self.kernels = Derived(self._own_kernels)
 
     def forward(self, *bottoms: Tensor) -> Tops:
+        kernels = self.kernels.of(self.layer.blobs[:1])
+        if kernels is None:
+            return super().forward(*bottoms)
         x, window = bottoms[0], self.layer.window
         size = self.shapes(*(bottom.shape for bottom in bottoms))[0][2:]
         # Padding takes as much from the far side as from the near one. Torch can give back less than a stride of it.
         padded = list(map(self.layer.top_size, x.shape[2:], window.extent, window.stride, self.pad))
         lacking = [max(wanted - given, 0) for wanted, given in zip(size, padded, strict=True)]
-        kernels = self.kernels.of(self.layer.blobs[:1])
-        if kernels is None:
-            return super().forward(*bottoms)
         pad = list(self.pad)
         if min(padded) < 1 or any(rows >= stride for rows, stride in zip(lacking, window.stride, strict=True)):
             pad, lacking = [0, 0], [0, 0]
