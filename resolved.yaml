@@ -86,8 +86,8 @@ digests:
   mean:
     code: 527b9deef403c7ba
   surgery:
-    code: ec33278ec427d4d1
+    code: 455cc72205c7e097
   train:
-    code: 539d499280fb08c3
+    code: c3ea26902019a4b0
   score:
-    code: 9ff0b1b5f8679eb0
+    code: 979331b31fbffd35
