@@ -9,7 +9,8 @@ from recaffe.formats import schema
 from recaffe.net.coordinates import crop
 from recaffe.net.graph import Graph, Value
 from recaffe.net.network import Network
-from recaffe.net.rewrites import REWRITES, convolution
+from recaffe.net.rewrites import REWRITES, convolution, wide
+from recaffe.net.rewrites.products import product
 from recaffe.net.spec import NetSpec
 from recaffe.net.spec import layers as L
 
@@ -87,13 +88,11 @@ def test_each_rewrite_alone_keeps_outputs_and_gradients(rewrite, phase):
 
 def test_inference_folds_normalisation_into_convolutions():
     graph = assert_agrees(build(residual_net(), schema.TEST), (19, 14))
-    assert operations(graph) == [
+    assert [name for name in operations(graph) if name not in ("Split", "Dropout", "Pooling", "Crop")] == [
         "Input",
         *["FusedConvolution"] * 2,
         "Eltwise",
         "ReLU",
-        "Pooling",
-        "SizedCrop",
         "Upsampling",
     ]
 
@@ -154,6 +153,29 @@ def test_heavy_weights_run_as_one_product(kernel, stride, pad, phase, monkeypatc
     n = start(channels=5)
     n.out = L.ReLU(conv(n.data, 200, kernel, stride=stride, pad=pad))
     assert assert_agrees(build(n, phase), (9, 10)).nodes[-1].layer.choice((2, 5, 9, 10))[0] == "unfolded"
+
+
+@pytest.mark.parametrize(("batch", "axis"), [(1, 1), (9, 1), (3, 2)])
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_wide_inner_product_agrees(batch, axis, bias, monkeypatch):
+    monkeypatch.setattr(wide, "WIDE", 0)
+    n = start()
+    fillers = {"weight_filler": {"type": "msra"}, "bias_filler": {"type": "gaussian"}}
+    n.out = L.ReLU(L.InnerProduct(n.data, num_output=37, axis=axis, bias_term=bias, **fillers))
+    assert "WideInnerProduct" in operations(assert_agrees(build(n), (64, 64), batch=batch))
+
+
+@pytest.mark.parametrize("stack", [(), (5,)])
+@pytest.mark.parametrize("sides", [(1, 300, 200), (9, 8, 11), (131, 517, 259)])
+def test_products_keep_every_bit_of_float32(stack, sides):
+    """Whole numbers of 12 bits, which bfloat16 would round, and whose sums float32 holds exactly."""
+    generator, (rows, inner, columns) = torch.Generator().manual_seed(0), sides
+    a = torch.randint(-4096, 4096, (*stack, inner, rows), generator=generator).mT
+    b = torch.randint(-3, 4, (*stack, inner, columns), generator=generator)
+    before = torch.backends.mkldnn.matmul.fp32_precision
+    assert torch.equal(product(a.float(), b.float()).long(), a @ b)
+    assert torch.equal(product(b.mT.float(), a.mT.float(), onto=(a @ b).mT.float()).long(), 2 * (a @ b).mT)
+    assert torch.backends.mkldnn.matmul.fp32_precision == before
 
 
 @pytest.mark.parametrize(("kernel", "stride", "offset"), [(4, 2, 0), (4, 2, 1), (16, 8, 31), (7, 4, 3), (64, 32, 19)])

@@ -67,9 +67,10 @@ def resnet(classes: int, depth: int, width: int, scale_input: bool = False) -> s
     """ResNet-18 or 50 with timm's layer names, under the skip decoder."""
     n = NetSpec()
     stem = _unit(n, "conv1", "bn1", _input(n, 256, scale_input), 64, kernel=7, stride=2)
-    # Caffe rounds a pool's size up, so this one has a row and a column more than the source's. A 2×2 pool has not.
+    # Caffe rounds a pool's size up, so this one has a row and a column more than the source's.
+    # A 4×4 pool of the image has the right size, and costs next to nothing.
     n.pool1 = L.Pooling(stem, pool=P.Pooling.MAX, kernel_size=3, stride=2, pad=1)
-    n.pool1_size = L.Pooling(stem, pool=P.Pooling.MAX, kernel_size=2, stride=2)
+    n.pool1_size = L.Pooling(n.data, pool=P.Pooling.AVE, kernel_size=4, stride=4)
     n.pool1_cropped = x = L.Crop(n.pool1, n.pool1_size)
 
     features, inputs = [], 64

@@ -11,6 +11,7 @@ from recaffe.errors import ConfigError, NetError, suggestion
 from recaffe.formats import schema
 from recaffe.layers.blob import Blob, as_matrix
 from recaffe.layers.layer import shape_text
+from recaffe.net.rewrites.products import product
 from recaffe.solver.rules import RULES, Group
 
 
@@ -69,7 +70,7 @@ class Updater:
             weights, *history = map(as_matrix, [blob, *self._history(blob)])
             count = max(2 * len(a), 64)  # So many rows are worth reading b again.
             for rows in (slice(first, first + count) for first in range(0, len(blob), count)):
-                yield [[weights[rows]], [(a[:, rows].T @ b).float()], *([kind[rows]] for kind in history)]
+                yield [[weights[rows]], [product(a[:, rows].T, b).float()], *([kind[rows]] for kind in history)]
         if whole:
             yield [list(kind) for kind in zip(*whole, strict=True)]
 
@@ -121,7 +122,7 @@ def _gradient(blob: Blob) -> Tensor:
         blob.grad = torch.empty_like(blob).copy_(blob.grad)
     if blob.factors:
         a, b = _joined(blob.factors)
-        as_matrix(blob.grad).addmm_(a.T.float(), b.float())
+        product(a.T.float(), b.float(), onto=as_matrix(blob.grad))
         blob.factors = []
     return blob.grad
 

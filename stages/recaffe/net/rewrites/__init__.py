@@ -4,18 +4,15 @@ from recaffe.net.graph import Graph
 from recaffe.net.rewrites.band import thin_bands
 from recaffe.net.rewrites.convolution import fuse_convolutions
 from recaffe.net.rewrites.normalisation import fuse_normalisations
-from recaffe.net.rewrites.pruning import crop_by_size, drop_identities
 from recaffe.net.rewrites.upsampling import upsample_by_channel
-from recaffe.net.rewrites.wide import factor_wide_gradients
+from recaffe.net.rewrites.wide import multiply_wide_layers
 
 REWRITES = (
-    drop_identities,
-    crop_by_size,
     thin_bands,
     fuse_convolutions,
     upsample_by_channel,
     fuse_normalisations,
-    factor_wide_gradients,
+    multiply_wide_layers,
 )
 
 

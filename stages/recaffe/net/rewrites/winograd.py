@@ -13,6 +13,7 @@ from torch import Tensor
 
 from recaffe.layers.geometry import Window
 from recaffe.layers.layer import Shape
+from recaffe.net.rewrites.products import product
 from recaffe.net.rewrites.unfolding import Unfolding
 
 TILE = 4
@@ -33,7 +34,7 @@ GG = torch.kron(_powers(3), _powers(3)).float()
 
 def winograd_weights(weight: Tensor) -> Tensor:
     """36 × outputs × inputs."""
-    return (GG @ weight.permute(2, 3, 0, 1).reshape(9, -1)).view(-1, *weight.shape[:2])
+    return product(GG, weight.permute(2, 3, 0, 1).reshape(9, -1)).view(-1, *weight.shape[:2])
 
 
 def winograd_convolution(
@@ -77,7 +78,7 @@ class _Winograd(torch.autograd.Function):
         y = torch.empty(count, channels, height, width, memory_format=torch.channels_last)
         sources, targets = inputs.windows(inputs.padded(x)), outputs.windows(y.permute(0, 2, 3, 1))
         for strip in _strips(sources.shape):
-            products = torch.bmm(_from_tiles(B, sources[strip]), transformed.mT)
+            products = product(_from_tiles(B, sources[strip]), transformed.mT)
             torch.add(_to_tiles(A, products, targets[strip].shape), 0 if bias is None else bias, out=targets[strip])
         wanted = outputs.unpadded(y.permute(0, 2, 3, 1))
         return y if wanted.shape == y.shape else wanted.clone(memory_format=torch.channels_last)
@@ -88,17 +89,16 @@ class _Winograd(torch.autograd.Function):
         for_x, for_weight, for_bias = context.needs_input_grad[:3]
         given, sources = outputs.windows(outputs.padded(gradients[0])), inputs.windows(inputs.padded(x))
         transformed, of_x = winograd_weights(weight), x.new_zeros(inputs.padded_shape)
-        of_transformed = torch.empty_like(transformed)
-        for index, strip in enumerate(_strips(sources.shape)):
+        of_transformed = of_weight = None
+        for strip in _strips(sources.shape):
             of_products = _from_tiles(A.T, given[strip])
             if for_weight:
-                of_transformed.baddbmm_(of_products.mT, _from_tiles(B, sources[strip]), beta=min(index, 1))
+                of_transformed = product(of_products.mT, _from_tiles(B, sources[strip]), onto=of_transformed)
             if for_x:
                 targets = inputs.windows(of_x)[strip]
-                inputs.add(targets, _to_tiles(B.T, torch.bmm(of_products, transformed), targets.shape))
-        of_weight = (
-            (GG.T @ of_transformed.flatten(1)).view(3, 3, *weight.shape[:2]).permute(2, 3, 0, 1) if for_weight else None
-        )
+                inputs.add(targets, _to_tiles(B.T, product(of_products, transformed), targets.shape))
+        if of_transformed is not None:
+            of_weight = product(GG.T, of_transformed.flatten(1)).view(3, 3, *weight.shape[:2]).permute(2, 3, 0, 1)
         return inputs.unpadded(of_x), of_weight, gradients[0].sum((0, 2, 3)) if for_bias else None, None, None, None
 
 

@@ -1,0 +1,44 @@
+"""Matrix products, by the library that is faster on this processor.
+
+Torch gives float32 products to MKL, which leaves AMD's AVX-512 unused. It gives them to oneDNN, which is twice as fast
+there, only together with leave to round to bfloat16. oneDNN takes that leave only where it has Intel's AMX.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
+
+import torch
+from torch import Tensor
+
+THIN = 8
+"""With a shorter side, memory sets the pace, and MKL is faster."""
+
+
+def product(a: Tensor, b: Tensor, onto: Tensor | None = None) -> Tensor:
+    """a @ b, of two matrices or two stacks of them. With `onto`, it is added to that in place."""
+    is_thin = min(*a.shape[-2:], b.shape[-1]) < THIN
+    with nullcontext() if is_thin or not _onednn_keeps_float32() else _in_onednn():
+        if onto is None:
+            return a @ b
+        return onto.addmm_(a, b) if onto.ndim == 2 else onto.baddbmm_(a, b)
+
+
+@contextmanager
+def _in_onednn() -> Iterator[None]:
+    settings = torch.backends.mkldnn.matmul
+    before, settings.fp32_precision = settings.fp32_precision, "bf16"
+    try:
+        yield
+    finally:
+        settings.fp32_precision = before
+
+
+@cache
+def _onednn_keeps_float32() -> bool:
+    """No release promises that it does, so this also tries a product that any rounding would change."""
+    if not torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported():
+        return False
+    x = torch.full((256, 256), 1 + 2**-23, dtype=torch.float32, device="cpu")
+    with _in_onednn(), torch.autocast("cpu", enabled=False):
+        return torch.equal(x @ x.new_ones(len(x)).diag(), x)
