@@ -189,6 +189,17 @@ def test_upsampling_agrees_at_the_borders(kernel, stride, offset, size):
     assert operations(assert_agrees(build(n), size))[-1] == "Upsampling"
 
 
+@pytest.mark.parametrize(("axis", "offset"), [(2, [1, 3]), (1, [1, 0, 2]), (-1, [2]), (0, [0])])
+def test_a_crop_keeps_its_gradient_channels_last(axis, offset):
+    n = start()
+    n.out = L.Crop(n.data, conv(n.data, 2, 5, param=FROZEN * 2), axis=axis, offset=offset)
+    net = build(n)
+    graph = assert_agrees(net, (9, 12), modes=[True])
+    x = torch.randn(2, 3, 9, 12).contiguous(memory_format=torch.channels_last).requires_grad_()
+    y = graph.run({Value("data"): x})[net.value("out")]
+    assert torch.autograd.grad(y, x, torch.ones_like(y))[0].stride() == x.stride()
+
+
 def test_weights_written_through_numpy_take_effect():
     net, x = build(residual_net(), schema.TEST), {"data": torch.randn(1, 3, 9, 12)}
     arrays = [blob.lend() for blob in net.stored_blobs]

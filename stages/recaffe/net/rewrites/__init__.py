@@ -3,6 +3,7 @@
 from recaffe.net.graph import Graph
 from recaffe.net.rewrites.band import thin_bands
 from recaffe.net.rewrites.convolution import fuse_convolutions
+from recaffe.net.rewrites.cropping import crop_by_copying
 from recaffe.net.rewrites.normalisation import fuse_normalisations
 from recaffe.net.rewrites.upsampling import upsample_by_channel
 from recaffe.net.rewrites.wide import multiply_wide_layers
@@ -11,6 +12,7 @@ REWRITES = (
     thin_bands,
     fuse_convolutions,
     upsample_by_channel,
+    crop_by_copying,
     fuse_normalisations,
     multiply_wide_layers,
 )

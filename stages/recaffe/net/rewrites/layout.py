@@ -1,10 +1,9 @@
 """Channels-last memory, in which convolutions and pools run fastest. Shapes stay N×C×H×W."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from recaffe.layers.blob import Blob
 from recaffe.layers.convolution import Convolution
@@ -24,14 +23,6 @@ def channels_last(x: Tensor) -> Tensor:
     x = x.contiguous(memory_format=torch.channels_last)
     # With one channel both layouts are the same memory, and torch goes by the strides alone.
     return x.squeeze(1).unsqueeze(3).permute(0, 3, 1, 2) if x.shape[1] == 1 else x
-
-
-def cropped(x: Tensor, corner: Sequence[int], size: Sequence[int]) -> Tensor:
-    """A dense copy. Unlike a slice, it gives a gradient in x's own layout, which the layers before it expect."""
-    if tuple(size) == x.shape[2:]:
-        return x
-    (top, left), (height, width) = corner, size
-    return F.pad(x, (-left, left + width - x.shape[3], -top, top + height - x.shape[2]))
 
 
 def lay_out_weights(layers: Iterable[Layer]) -> None:
