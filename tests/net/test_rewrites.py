@@ -225,14 +225,15 @@ def test_in_bfloat16_the_rewrites_follow_float32():
         assert (ours - theirs).norm() < 0.05 * theirs.norm()
 
 
-def test_in_bfloat16_a_wide_layer_has_the_plain_gradient(monkeypatch):
+@pytest.mark.parametrize(("method", "options"), [("unfolded", {}), ("float32", {"group": 3, "stride": 2})])
+def test_in_bfloat16_each_method_has_the_plain_gradient(method, options, monkeypatch):
     monkeypatch.setattr(convolution, "HEAVY_WEIGHTS", {True: 0})
     n = start()
-    n.out = conv(n.data, 64, 3)
+    n.out = conv(n.data, 63, 3, **options)
     net, image = build(n), torch.randn(2, 3, 6, 7, generator=torch.Generator().manual_seed(0))
     with torch.autocast("cpu"):
         graph = net.plan(net.graph.kept)
         found = results(net, graph, image)
-    assert graph.nodes[-1].layer.choice(image.shape)[0] == "unfolded"
+    assert graph.nodes[-1].layer.choice(image.shape)[0] == method
     for ours, theirs in zip(found, results(net, net.graph, image), strict=True):
         assert (ours - theirs).norm() < 0.02 * theirs.norm()

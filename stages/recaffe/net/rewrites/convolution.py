@@ -17,7 +17,7 @@ from recaffe.layers.layer import Layer, Shape
 from recaffe.layers.normalisation import BatchNorm
 from recaffe.net.graph import Graph, Node
 from recaffe.net.rewrites.fused import Fused, extended, fusing
-from recaffe.net.rewrites.layout import bias_of, channels_last, is_planar
+from recaffe.net.rewrites.layout import bias_of, channels_last, in_float32, is_planar
 from recaffe.net.rewrites.normalisation import scales_channels
 from recaffe.net.rewrites.unfolding import unfolded_convolution
 from recaffe.net.rewrites.winograd import TILE, winograd_convolution, winograd_weights
@@ -76,10 +76,12 @@ class FusedConvolution(Fused):
         layer, window = self.layer, self.layer.window
         if not layer.blobs[0].is_cpu or not top[0]:
             return "direct"
-        in_float32 = not torch.is_autocast_enabled("cpu")
+        is_mixed = torch.is_autocast_enabled("cpu")
+        if is_mixed and self.learning and 1 < layer.groups == layer.inputs and max(window.stride) > 1:
+            return "float32"
         tiles = top[0] * math.prod(-(-side // TILE) for side in top[2:])
         if (
-            in_float32
+            not is_mixed
             and (window.kernel, window.stride, window.dilation) == ((3, 3), (1, 1), (1, 1))
             and min(layer.inputs, layer.outputs) // layer.groups >= WINOGRAD_CHANNELS
             and tiles >= WINOGRAD_TILES[self.learning]
@@ -91,7 +93,7 @@ class FusedConvolution(Fused):
             and top[0] * math.prod(top[2:]) <= layer.outputs
         ):
             return "unfolded"
-        return "packed" if in_float32 and not self.learning and torch.backends.mkldnn.is_available() else "direct"
+        return "direct" if is_mixed or self.learning or not torch.backends.mkldnn.is_available() else "packed"
 
     def forward(self, *bottoms: Tensor) -> Tensor:
         x, window = bottoms[0], self.layer.window
@@ -105,6 +107,8 @@ class FusedConvolution(Fused):
                 y = winograd_convolution(x, weight, bias, window, size, transformed)
             case "unfolded":
                 y = unfolded_convolution(x, weight, bias, window, size)
+            case "float32":
+                y = in_float32(self.layer.convolve, x, weight, bias)
             case _:
                 y = self.layer.convolve(channels_last(x), weight, bias)
         if self.slope is None:

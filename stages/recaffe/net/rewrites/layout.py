@@ -1,6 +1,6 @@
-"""Channels-last memory, in which convolutions and pools run fastest. Shapes stay N×C×H×W."""
+"""The forms in which convolutions and pools run fastest, above all channels-last memory. Shapes stay N×C×H×W."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
@@ -23,6 +23,12 @@ def channels_last(x: Tensor) -> Tensor:
     x = x.contiguous(memory_format=torch.channels_last)
     # With one channel both layouts are the same memory, and torch goes by the strides alone.
     return x.squeeze(1).unsqueeze(3).permute(0, 3, 1, 2) if x.shape[1] == 1 else x
+
+
+def in_float32(convolve: Callable[..., Tensor], x: Tensor, *arguments: object) -> Tensor:
+    """For strided kernels on each channel alone. In bfloat16, oneDNN takes ten times as long over their transpose."""
+    with torch.autocast("cpu", enabled=False):
+        return convolve(channels_last(x).float(), *arguments).to(x.dtype)
 
 
 def lay_out_weights(layers: Iterable[Layer]) -> None:

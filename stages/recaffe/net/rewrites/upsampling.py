@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import cast
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -14,7 +13,7 @@ from recaffe.layers.shaping import Crop
 from recaffe.net.graph import Graph, Node
 from recaffe.net.rewrites.cropping import cropped
 from recaffe.net.rewrites.fused import Fused, extended, fusing
-from recaffe.net.rewrites.layout import bias_of, channels_last, is_planar
+from recaffe.net.rewrites.layout import bias_of, in_float32, is_planar
 
 
 def upsample_by_channel(graph: Graph) -> Graph:
@@ -59,9 +58,7 @@ class Upsampling(Fused):
         if min(padded) < 1 or any(rows >= stride for rows, stride in zip(lacking, window.stride, strict=True)):
             pad, lacking = [0, 0], [0, 0]
         bias = bias_of(self.layer)
-        settings = window.stride, pad, lacking, len(kernels), window.dilation
-        with torch.autocast("cpu", enabled=False):  # In bfloat16, oneDNN takes 10 to 40 times as long over this.
-            y = F.conv_transpose2d(channels_last(x).float(), kernels, bias, *settings).to(x.dtype)
+        y = in_float32(F.conv_transpose2d, x, kernels, bias, window.stride, pad, lacking, len(kernels), window.dilation)
         return cropped(y, [wanted - taken for wanted, taken in zip(self.pad, pad, strict=True)], size)
 
     def _own_kernels(self) -> Tensor | None:
