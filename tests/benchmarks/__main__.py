@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from tests.benchmarks import camvid, jobs
+from tests.benchmarks import ablation, camvid, jobs, overheads
 from tests.benchmarks.peers import Peers
 
 JOBS = {
@@ -21,6 +21,8 @@ JOBS = {
     "classic-step": jobs.classic_step,
     "corpus-forward": jobs.corpus_forward,
     "tools": jobs.tools,
+    "rewrites": ablation.without_each_rewrite,
+    "overheads": overheads.beside_the_steps,
     "camvid": camvid.time_to_accuracy,
 }
 

@@ -73,8 +73,8 @@ def classifier(body, shape):
     return with_loss(net, shape[:1])
 
 
-def fcn(stride):
-    net = architectures.fcn(21, stride)
+def fcn(stride, classes=21):
+    net = architectures.fcn(classes, stride)
     for layer in net.layer:
         if layer.type == "Convolution":
             layer.convolution_param.weight_filler.type = "msra" if not layer.name.startswith("score") else "xavier"
