@@ -2,7 +2,7 @@
 # For a pretrained encoder with batch normalisation.
 solver:
   type: AdamW
-  base_lr: 1e-3
+  base_lr: 2e-3
   weight_decay: 0.05
   max_iter: 10000
   batch_size: 4
@@ -13,7 +13,9 @@ augment:
   min_scale: 0.6 # Mostly shrinking: a crop that shows more of the scene teaches more.
   max_scale: 1.3
   rotation: 5
+  stretch: 0.1
   jitter: 0.3
+  tint: 0.1
   blur: 0.8
   noise: 5
 loss:

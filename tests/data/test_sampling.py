@@ -39,7 +39,7 @@ def test_the_mask_follows_the_image(seed):
         np.dstack([rows, columns, np.ones_like(rows)]).astype(np.float32),
         (90 * rows + columns).astype(np.uint16),
     )
-    config = AugmentConfig(seed % 3 * 40, rotation=180 * (seed % 2), jitter=0)
+    config = AugmentConfig(seed % 3 * 40, rotation=180 * (seed % 2), stretch=0.3 * (seed > 9), jitter=0)
     image, label = augmented(image, label, config, np.random.default_rng(seed), ([0, 0, 0], 65535))
     inside = image[..., 2] > 0.999
     assert np.abs(image[inside][:, :2] - np.column_stack(np.divmod(label[inside], 90))).max() < 0.53
@@ -53,6 +53,14 @@ def test_crops_reach_every_edge_and_stay_inside():
         int(augmented(image, label, config, np.random.default_rng(seed), OUTSIDE)[1][0, 0]) for seed in range(60)
     }
     assert corners == {0, 1, 2, 4, 5, 6}
+
+
+def test_tint_scales_each_channel_on_its_own():
+    image, config = np.full((2, 2, 3), 100, np.float32), AugmentConfig(0, tint=0.1, **UNCHANGED)
+    rng, label = np.random.default_rng(0), np.zeros((2, 2), np.uint8)
+    colours = np.array([augmented(image, label, config, rng, OUTSIDE)[0][0, 0] for _ in range(200)])
+    assert 90 <= colours.min() < 91 and 109 < colours.max() <= 110
+    assert np.abs(np.corrcoef(colours.T) - np.eye(3)).max() < 0.25
 
 
 def test_each_epoch_takes_every_image_once_in_a_new_order():

@@ -17,8 +17,12 @@ class AugmentConfig:
     mirror: bool = True
     rotation: float = 0
     """The largest angle, in degrees."""
+    stretch: float = 0
+    """The largest change of the width, as a fraction. The height changes the other way."""
     jitter: float = 0.2
     """The largest change of brightness, contrast and saturation, as a fraction."""
+    tint: float = 0
+    """The largest change of each colour channel on its own, as a fraction."""
     blur: float = 0
     """The largest standard deviation of a Gaussian blur, in pixels."""
     noise: float = 0
@@ -35,7 +39,7 @@ class AugmentConfig:
         for key in "crop_size", "rotation", "blur", "noise":
             if not getattr(self, key) >= 0:
                 raise ConfigError(f"augment.{key} is {getattr(self, key)}. Make it 0 or more.")
-        for key in "jitter", "rare_fraction":
+        for key in "stretch", "jitter", "tint", "rare_fraction":
             if not 0 <= getattr(self, key) <= 1:
                 raise ConfigError(f"augment.{key} is {getattr(self, key)}. It is a fraction: make it 0 to 1.")
 
@@ -54,7 +58,8 @@ def random_view(
 ) -> tuple[np.ndarray, tuple[int, int]]:
     """An affine map from an image of this width and height to a sample, and the sample's width and height.
 
-    The sample shows the point `focus` (x, y). Unturned, it lies within the image, or else holds all of it.
+    The sample shows the point `focus` (x, y). Unless it is turned or stretched, it lies within the image, or else holds
+    all of it.
     """
     scale = rng.uniform(config.min_scale, config.max_scale)
     scaled = np.maximum(np.round(np.multiply(size, scale)), 1)
@@ -69,6 +74,8 @@ def random_view(
     view_centre = (view - 1) / 2
     image_centre = (corner + view_centre + 0.5) / scale - 0.5
     linear = cv2.getRotationMatrix2D((0, 0), rng.uniform(-config.rotation, config.rotation), scale)[:, :2]
+    if config.stretch:
+        linear *= (1 + config.stretch) ** (rng.uniform(-1, 1) * np.array([1, -1]))
     if config.mirror and rng.random() < 0.5:
         linear[0] *= -1
     return np.column_stack([linear, view_centre - linear @ image_centre]), (int(view[0]), int(view[1]))
@@ -86,8 +93,8 @@ def augmented(
     view, size = random_view((label.shape[1], label.shape[0]), config, rng, focus)
     image = cv2.warpAffine(image, view, size, flags=cv2.INTER_LINEAR, borderValue=outside[0])
     label = cv2.warpAffine(label, view, size, flags=cv2.INTER_NEAREST, borderValue=outside[1])
-    if config.jitter:
-        image = cv2.transform(image, _colour_change(image, config.jitter, rng))
+    if config.jitter or config.tint:
+        image = cv2.transform(image, _colour_change(image, config, rng))
     if config.blur and rng.random() < DEGRADED_SHARE:
         image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.2, 1) * config.blur)
     if config.noise and rng.random() < DEGRADED_SHARE:
@@ -98,9 +105,10 @@ def augmented(
     return image, label
 
 
-def _colour_change(image: np.ndarray, jitter: float, rng: np.random.Generator) -> np.ndarray:
-    """Saturation, contrast and brightness as one 3×4 matrix, so that they cost one pass."""
-    saturation, contrast, brightness = rng.uniform(1 - jitter, 1 + jitter, 3)
+def _colour_change(image: np.ndarray, config: AugmentConfig, rng: np.random.Generator) -> np.ndarray:
+    """Saturation, contrast, brightness and tint as one 3×4 matrix, so that they cost one pass."""
+    saturation, contrast, brightness = rng.uniform(1 - config.jitter, 1 + config.jitter, 3)
     mixing = saturation * np.eye(3) + (1 - saturation) * _LUMA
     grey = _LUMA @ cv2.mean(image)[:3]
-    return brightness * np.column_stack([contrast * mixing, np.full(3, (1 - contrast) * grey)])
+    tint = rng.uniform(1 - config.tint, 1 + config.tint, (3, 1)) if config.tint else 1
+    return brightness * tint * np.column_stack([contrast * mixing, np.full(3, (1 - contrast) * grey)])
