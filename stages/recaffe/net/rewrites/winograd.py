@@ -18,6 +18,8 @@ from recaffe.net.rewrites.unfolding import Unfolding
 
 TILE = 4
 SPAN = TILE + 2
+STRIP = 128
+"""Tiles: enough to be worth a pass over the transformed weights. More would fragment the heap as sizes change."""
 POINTS = [0, 0.625, -0.625, 1.5, -1.5]
 """With infinity, where Toom-Cook evaluates its polynomials. These round less than the customary 0, ±1 and ±2."""
 
@@ -103,11 +105,10 @@ class _Winograd(torch.autograd.Function):
 
 
 def _strips(shape: Shape) -> Iterator[tuple[slice, slice]]:
-    """Whole images, or rows of one, with enough tiles to be worth a pass over the transformed weights."""
-    count, rows, columns, _, _, channels = shape
-    tiles = max(256, 2 * channels)
-    images_at_once = max(tiles // (rows * columns), 1)
-    rows_at_once = -(-rows // max(rows * columns // tiles, 1))
+    """Whole images, or rows of one."""
+    count, rows, columns = shape[:3]
+    images_at_once = max(STRIP // (rows * columns), 1)
+    rows_at_once = -(-rows // max(rows * columns // STRIP, 1))
     for image in range(0, count, images_at_once):
         for row in range(0, rows, rows_at_once):
             yield slice(image, image + images_at_once), slice(row, row + rows_at_once)
