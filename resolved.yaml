@@ -60,7 +60,9 @@ augment:
   max_scale: 1.1
   mirror: true
   rotation: 0.0
+  stretch: 0.0
   jitter: 0.1
+  tint: 0.0
   blur: 0.0
   noise: 0.0
   rare_fraction: 0.3
@@ -82,12 +84,12 @@ processes: 1
 workers: 2
 digests:
   convert:
-    code: de477e07415a4db8
+    code: f160ad248e4afb8b
   mean:
-    code: 527b9deef403c7ba
+    code: 58bb7e2f92d04162
   surgery:
-    code: 455cc72205c7e097
+    code: 357e97f40c6846a6
   train:
-    code: c3ea26902019a4b0
+    code: 078f07bb7a79f204
   score:
-    code: 979331b31fbffd35
+    code: 1e3d96e0e5e00893
