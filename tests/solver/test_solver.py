@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import torch
 
 from recaffe.errors import ConfigError, NetError, OutputError, TrainingError
 from recaffe.formats import wire
@@ -11,6 +12,7 @@ from recaffe.net.network import Network
 from recaffe.net.rewrites import convolution, wide
 from recaffe.net.spec import NetSpec
 from recaffe.net.spec import layers as L
+from recaffe.solver.orthogonal import orthogonalised
 from recaffe.solver.solver import Solver
 from tests.solver.nets import linear_solver, weight
 
@@ -22,6 +24,54 @@ def test_adamw_keeps_the_decay_out_of_the_gradient():
         solver.step(1)
         expected = expected * (1 - 0.1 * 0.5) - 0.1  # Adam's step for a constant gradient is the rate.
         assert weight(solver) == pytest.approx(expected, rel=1e-5)
+
+
+def by_singular_values(x):
+    left, values, right = np.linalg.svd(x.astype(np.float64), full_matrices=False)
+    values /= np.linalg.norm(values)
+    for _ in range(5):
+        values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
+    return left * values @ right
+
+
+@pytest.mark.parametrize("shape", [(16, 3), (33, 33), (128, 1152)])
+@pytest.mark.parametrize("rank", [1, 3, 200])
+@pytest.mark.parametrize("size", [1e-9, 1e6])
+def test_orthogonalising_maps_the_singular_values_alone(shape, rank, size):
+    rng = np.random.default_rng(0)
+    x = np.float32(size * rng.normal(size=(shape[0], rank)) @ rng.normal(size=(rank, shape[1])))
+    np.testing.assert_allclose(orthogonalised(torch.tensor(x)), by_singular_values(x), atol=1e-4)
+
+
+def test_orthogonalising_zeros_gives_zeros():
+    assert not orthogonalised(torch.zeros(16, 9)).any()
+
+
+@pytest.mark.parametrize("as_factors", [False, True])
+def test_muon_follows_its_formula_for_narrow_convolutions_and_adamw_elsewhere(as_factors, monkeypatch):
+    if as_factors:
+        monkeypatch.setattr(convolution, "HEAVY_WEIGHTS", {True: 0})
+    n = NetSpec()
+    n.x = L.DummyData(shape={"dim": [2, 10, 5, 4]}, data_filler={"type": "gaussian"})
+    n.narrow = L.TanH(L.Convolution(n.x, num_output=100, kernel_size=3, weight_filler={"type": "xavier"}))
+    n.classes = L.Convolution(n.narrow, num_output=3, kernel_size=1, weight_filler={"type": "xavier"}, loss_weight=1)
+    settings = {"net_param": n.to_proto(), "momentum": 0.8, "weight_decay": 0.5, "iter_size": 2, "random_seed": 1}
+    solver, twin = Solver(linear_solver(type="Muon", **settings)), PlainSolver(linear_solver(type="AdamW", **settings))
+    (ours, *others), (theirs, *their_others) = solver.net.stored_blobs, twin.net.stored_blobs
+    history = 0
+    for iteration in range(3):
+        twin.iter = iteration
+        twin.compute_gradients()
+        gradient = theirs.grad.flatten(1).numpy() / 2
+        history = 0.8 * history + 0.2 * gradient
+        direction = by_singular_values(0.8 * history + 0.2 * gradient).reshape(ours.shape)
+        expected = theirs.detach().numpy() * (1 - 0.1 * 0.5) - 0.1 * 0.2 * 100**0.5 * direction
+        twin.updater.apply(0.1, iteration)
+        solver.step(1)
+        np.testing.assert_allclose(ours.detach(), expected, atol=1e-4)
+        torch.testing.assert_close(others, their_others, atol=1e-4, rtol=0)
+        with torch.no_grad():
+            theirs.copy_(ours)
 
 
 def test_the_rate_rises_linearly_over_the_warm_up():

@@ -3,13 +3,19 @@
 import math
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from recaffe.formats import schema
+from recaffe.layers.blob import as_matrix
+from recaffe.solver.orthogonal import orthogonalised
+
+MUON_OUTPUTS = range(16, 129)
+"""Fewer are a classifier's, as a rule. More cost more to orthogonalise, and scored no better."""
 
 
 @dataclass
@@ -32,6 +38,13 @@ class Group:
         for w, g in zip(self.weights, self.gradients, strict=True):
             g.div_(self.divisor).add_(w, alpha=self.decay)
         return zip(self.weights, self.gradients, *self.history, strict=True)
+
+    def only(self, wanted: Callable[[Tensor], bool]) -> "Group":
+        chosen = [wanted(w) for w in self.weights]
+        weights, gradients, *history = (
+            list(compress(kind, chosen)) for kind in (self.weights, self.gradients, *self.history)
+        )
+        return replace(self, weights=weights, gradients=gradients, history=history)
 
 
 def sgd(group: Group, param: schema.SolverParameter) -> None:
@@ -112,10 +125,32 @@ def adamw(group: Group, param: schema.SolverParameter) -> None:
     adam(group, param, torch._fused_adamw_)
 
 
+def muon(group: Group, param: schema.SolverParameter) -> None:
+    """h ← μh + (1 − μ)g; d = μh + (1 − μ)g, orthogonalised; w ← w − a·decay·w − a·0.2·√(d's longer side)·d.
+
+    That is for narrow convolutions, with one row for each output. The factor gives d the size of a typical step of
+    AdamW, which updates all other blobs.
+    """
+    if (others := group.only(lambda w: not is_narrow_convolution(w))).weights:
+        adamw(others, param)
+    narrow = group.only(is_narrow_convolution)
+    for blob in zip(narrow.weights, narrow.gradients, narrow.history[0], strict=True):
+        w, g, h = map(as_matrix, blob)
+        h.lerp_(g.div_(group.divisor), 1 - param.momentum)
+        d = orthogonalised(g.lerp_(h, param.momentum))
+        w.mul_(1 - group.rate * group.decay).sub_(d, alpha=group.rate * 0.2 * math.sqrt(max(d.shape)))
+
+
+def is_narrow_convolution(weights: Tensor) -> bool:
+    return weights.ndim == 4 and len(weights) in MUON_OUTPUTS
+
+
 class Rule(NamedTuple):
     apply: Callable[[Group, schema.SolverParameter], None]
     histories: int
     has_momentum: bool = True
+    needs_whole: Callable[[Tensor], bool] = lambda weights: False
+    """Whether it cannot update this blob a few rows at a time."""
 
 
 RULES = {
@@ -126,4 +161,5 @@ RULES = {
     "AdaDelta": Rule(adadelta, 2),
     "Adam": Rule(adam, 2),
     "AdamW": Rule(adamw, 2),
+    "Muon": Rule(muon, 2, needs_whole=is_narrow_convolution),
 }

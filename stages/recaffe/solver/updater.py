@@ -63,7 +63,7 @@ class Updater:
         """
         whole = []
         for blob in blobs:
-            if not blob.factors or blob.grad is not None:
+            if not blob.factors or blob.grad is not None or self.rule.needs_whole(blob):
                 whole.append([blob, _gradient(blob), *self._history(blob)])
                 continue
             a, b = _joined(blob.factors)
