@@ -39,6 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Users' names must not fail on an ASCII terminal.
+    # When NumPy loads, its idle threads would spin for 2²⁶ cycles or more, on the cores that a short command needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     try:
         if command not in COMMANDS:
             raise RecaffeError(f'There is no command "{command}". {suggestion(command, COMMANDS)}')
