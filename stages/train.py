@@ -16,6 +16,7 @@ def build(job: Job, out: Path | None) -> None:
     # These load torch, so not before the config has been checked.
     from recaffe.fcn.recipe import Recipe
     from recaffe.fcn.training import train
+    from recaffe.net.hardware import keep_few_kernels
     from recaffe.solver.parallel import joined, launch
 
     config = job.config
@@ -23,6 +24,8 @@ def build(job: Job, out: Path | None) -> None:
         launch(config.processes, ranks.arguments(job, out))
         return
 
+    if config.tracked and config.model.architecture == "fcn" and not config.augment.crop_size:
+        keep_few_kernels()  # Not in a sweep, whose next job may be a light one.
     recipe = Recipe(
         config.solver, config.augment, config.loss, config.seed, config.device, config.precision, config.workers
     )

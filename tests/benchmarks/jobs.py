@@ -36,9 +36,9 @@ def write_batches(folder, batches, rounds=1):
     (folder / "rounds").write_text(str(rounds))
 
 
-def images(labelled):
+def images(labelled, sizes=IMAGE_SIZES):
     rng = np.random.default_rng(0)
-    for size in IMAGE_SIZES:
+    for size in sizes:
         data = {"data": rng.standard_normal((1, 3, *size))}
         yield data | {"label": rng.integers(0, 21, (1, 1, *size))} if labelled else data
 
@@ -115,14 +115,15 @@ def fcn_forward(peers, folder):
 
 
 def fcn_memory(peers, folder):
-    """the peak of `train` for FCN-8s, on the same images and settings"""
+    """the peak of `train` for FCN-8s, with the same settings, over 20 images that all differ in size"""
+    sizes = [*IMAGE_SIZES, *((500, side)[:: (-1) ** side] for side in range(374, 294, -5))]
     net = nets.with_loss(nets.fcn(8), [1, 1, 500, 500])
-    nets.write(net, folder)
+    nets.write(net, folder, iterations=len(sizes))
     for index, name in enumerate(("data", "label")):
         (folder / name).mkdir()
         with write_database(folder / name, "lmdb") as database:
-            for key, batch in enumerate(images(labelled=True)):
-                database.put(str(key), datum.from_array(batch[name][0].astype(np.float32)).SerializeToString())
+            for key, batch in enumerate(images(labelled=True, sizes=sizes)):
+                database.put(f"{key:02}", datum.from_array(batch[name][0].astype(np.float32)).SerializeToString())
         source = {"source": name, "backend": "LMDB", "batch_size": 1}
         net.layer[index].CopyFrom(schema.LayerParameter(name=name, type="Data", top=[name], data_param=source))
     write_prototxt(folder / "net.prototxt", net)

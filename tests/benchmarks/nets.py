@@ -94,7 +94,7 @@ def with_loss(net, label_shape):
     return net
 
 
-def write(definition, folder):
+def write(definition, folder, iterations=4):
     """net.prototxt, weights.caffemodel and solver.prototxt. Dropout drops next to nothing, so that the sides agree."""
     net = Network(definition)
     interpolate(net)
@@ -107,5 +107,7 @@ def write(definition, folder):
                 options.ClearField("weight_filler")
     write_prototxt(folder / "net.prototxt", definition)
     settings = {"base_lr": 1e-4, "lr_policy": "fixed", "momentum": 0.9, "weight_decay": 5e-4, "solver_mode": "CPU"}
-    solver = schema.SolverParameter(train_net="net.prototxt", max_iter=4, snapshot_after_train=False, **settings)
+    solver = schema.SolverParameter(
+        train_net="net.prototxt", max_iter=iterations, snapshot_after_train=False, **settings
+    )
     write_prototxt(folder / "solver.prototxt", solver)

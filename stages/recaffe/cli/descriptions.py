@@ -102,11 +102,13 @@ def _split_at_python_layers(definition: schema.NetParameter) -> tuple[schema.Net
 
 
 def _built_layers(path: Path, network: "Network") -> str:
+    from recaffe.net.costs import multiply_adds
+
     rows = [["layer", "type", "tops", "parameters", "multiply-adds"]]
     total = 0
     for layer, node in zip(network.layers, network.graph.nodes, strict=True):
         bottoms, tops = ([network.shapes[value] for value in values] for values in (node.bottoms, node.tops))
-        operations = _multiply_adds(layer, bottoms, tops)
+        operations = multiply_adds(layer, bottoms, tops)
         total += operations
         if layer.spec.type != "Split":
             counts = [
@@ -122,14 +124,6 @@ def _unbuilt_layers(path: Path, layers: Iterable[schema.LayerParameter], reason:
     rows = [[layer.name, layer.type, ", ".join(layer.bottom), ", ".join(layer.top)] for layer in layers]
     table = text_table([["layer", "type", "bottoms", "tops"], *rows], left_columns=4)
     return f"{path}: {len(rows)} layers without shapes\n\n{table}\n\nTheir shapes are unknown, because {reason}"
-
-
-def _multiply_adds(layer: Any, bottoms: list[tuple[int, ...]], tops: list[tuple[int, ...]]) -> int:
-    """Of the products with weights, which are nearly all of a net's arithmetic."""
-    if layer.spec.type == "InnerProduct":
-        return math.prod(tops[0]) * layer.blobs[0].numel() // layer.param.num_output
-    positions = {"Convolution": tops, "Deconvolution": bottoms}.get(layer.spec.type, [])
-    return sum(math.prod(shape) * math.prod(layer.blobs[0].shape[1:]) for shape in positions)
 
 
 def _shape(shape: Iterable[int]) -> str:

@@ -89,11 +89,14 @@ def _launch(gpus: list[int], arguments: list[str]) -> None:
 
 
 def _train(param: schema.SolverParameter, flags: SimpleNamespace, device: "torch.device") -> None:
-    from recaffe.net.hardware import choose_precision
+    from recaffe.net.costs import is_heavy_on_single_images
+    from recaffe.net.hardware import choose_precision, keep_few_kernels
     from recaffe.pycaffe.training import CaffeSolver
     from recaffe.solver import parallel
 
     solver = CaffeSolver(param, device, choose_precision(flags.precision, device))
+    if is_heavy_on_single_images(solver.net):
+        keep_few_kernels()
     _load(solver, flags)
     solver.check()
     with ExitStack() as stack:

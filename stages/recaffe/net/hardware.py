@@ -1,6 +1,7 @@
 """Choosing the device and the precision, and setting the process up for them."""
 
 import ctypes
+import os
 import platform
 from functools import cache
 
@@ -47,3 +48,13 @@ def prepare_process(device_type: str) -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_max, 0)
         libc.mallopt(trim_threshold, 2**31 - 1)
+
+
+def keep_few_kernels() -> None:
+    """For a process that trains one heavy net on images of changing size. Call it before the first pass.
+
+    oneDNN compiles kernels for each size and keeps the last thousand. Their small allocations break up the memory that
+    tensors have freed, so the heap keeps growing. A light net needs them all, and the setting cannot be undone.
+    """
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "1")  # Torch's own cache, in front of oneDNN's.
