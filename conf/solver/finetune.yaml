@@ -1,7 +1,7 @@
 # @package _global_
 # For a pretrained encoder with batch normalisation.
 solver:
-  type: AdamW
+  type: Muon
   base_lr: 2e-3
   weight_decay: 0.05
   max_iter: 10000
