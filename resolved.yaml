@@ -88,8 +88,8 @@ digests:
   mean:
     code: 58bb7e2f92d04162
   surgery:
-    code: 357e97f40c6846a6
+    code: 5bfb7821a7d5d856
   train:
-    code: 078f07bb7a79f204
+    code: e3ca49414513f35c
   score:
-    code: 1e3d96e0e5e00893
+    code: a720edb4bae0c3bd
