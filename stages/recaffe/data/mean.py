@@ -1,6 +1,6 @@
 """The mean of a database's records. Sums are in float64, which holds those of 8-bit pixels exactly."""
 
-from collections.abc import Iterable, Iterator
+import math
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -35,7 +35,8 @@ class _Sums:
 
     elements: np.ndarray
     other_channels: np.ndarray
-    pixels: int = 0
+    extra_pixels: int = 0
+    """How many more the others have in a channel than the expected shape would give them."""
     first_other: tuple[int, Shape] | None = None
 
 
@@ -43,15 +44,17 @@ def compute_mean(database: Database) -> Mean:
     count = len(database)
     if not count:
         raise DataError(f"{database.path} has no records. Make it again, and check its list file and root folder.")
-    shape = next(_arrays(database, [0])).shape
+    first, is_raw = _parsed(database, 0, database[0])
+    shape, header = first.shape, _header(first) if is_raw else b""
     tasks = (range(start, min(start + _RECORDS_PER_TASK, count)) for start in range(0, count, _RECORDS_PER_TASK))
     total = _Sums(np.zeros(shape), np.zeros(shape[0]))
-    for part in ordered_map(partial(_add_up, database, shape), tasks):
+    for part in ordered_map(partial(_add_up, database, shape, header), tasks):
         total.elements += part.elements
         total.other_channels += part.other_channels
-        total.pixels += part.pixels
+        total.extra_pixels += part.extra_pixels
         total.first_other = total.first_other or part.first_other
-    channel_means = ((total.elements.sum(axis=(1, 2)) + total.other_channels) / total.pixels).tolist()
+    pixels = count * first[0].size + total.extra_pixels
+    channel_means = ((total.elements.sum(axis=(1, 2)) + total.other_channels) / pixels).tolist()
     if not np.isfinite(channel_means).all():
         raise DataError(f"{database.path} holds values that are not finite. Mend its source and make it again.")
     if total.first_other:
@@ -67,37 +70,44 @@ def write_dataset_mean(dataset: Path, out: Path) -> None:
         write_blob(out / "mean.binaryproto", mean.image)
 
 
-def _add_up(database: Database, shape: Shape, indices: range) -> _Sums:
-    sums = _Sums(np.zeros(shape, np.uint16), np.zeros(shape[0]))
-    for index, array in zip(indices, _arrays(database, indices), strict=True):
-        sums.pixels += array[0].size
-        if array.shape == shape:
-            if array.dtype != np.uint8:
-                sums.elements = sums.elements.astype(np.float64, copy=False)
-            sums.elements += array
-        elif len(array) == shape[0]:
-            sums.other_channels += array.sum(axis=(1, 2), dtype=np.float64)
-            sums.first_other = sums.first_other or (index, array.shape)
-        else:
-            mismatch = _mismatch(database, shape, index, array.shape)
-            raise DataError(f"{mismatch}. Convert the images again, all in colour or all with --gray.")
-    return sums
-
-
-def _arrays(database: Database, indices: Iterable[int]) -> Iterator[np.ndarray]:
-    """A raw record that begins as the one before it did is read where it lies, unparsed."""
-    header, array = b"", np.empty(0)
+def _add_up(database: Database, shape: Shape, header: bytes, indices: range) -> _Sums:
+    """A record that begins with the header is added where it lies, unparsed. Threads take turns at that loop's Python,
+    so there is as little of it as can be.
+    """
+    start, size = len(header), math.prod(shape)
+    raw, rest = np.zeros(size, np.uint16), _Sums(np.zeros(shape, np.uint16), np.zeros(shape[0]))
     for index, record in zip(indices, database.views(indices), strict=True):
-        if header and record[: len(header)] == header and len(record) >= len(header) + array.size:
-            yield np.frombuffer(record, np.uint8, array.size, len(header)).reshape(array.shape)
-            continue
-        try:
-            message = datum.parse(record)
-            array = datum.to_array(message)
-        except FormatError as error:
-            raise FormatError(f"{database.place(index)}: {error}") from None
-        header = b"" if message.encoded or array.dtype != np.uint8 else _header(array)
-        yield array
+        if header and record[:start] == header and len(record) >= start + size:
+            raw += np.frombuffer(record, np.uint8, size, start)
+        else:
+            _add_parsed(rest, database, index, record)
+    rest.elements += raw.reshape(shape)
+    return rest
+
+
+def _add_parsed(sums: _Sums, database: Database, index: int, record: bytes | memoryview) -> None:
+    array, shape = _parsed(database, index, record)[0], sums.elements.shape
+    if array.shape == shape:
+        if array.dtype != np.uint8:
+            sums.elements = sums.elements.astype(np.float64, copy=False)
+        sums.elements += array
+    elif len(array) == shape[0]:
+        sums.other_channels += array.sum(axis=(1, 2), dtype=np.float64)
+        sums.extra_pixels += array[0].size - math.prod(shape[1:])
+        sums.first_other = sums.first_other or (index, array.shape)
+    else:
+        mismatch = _mismatch(database, shape, index, array.shape)
+        raise DataError(f"{mismatch}. Convert the images again, all in colour or all with --gray.")
+
+
+def _parsed(database: Database, index: int, record: bytes | memoryview) -> tuple[np.ndarray, bool]:
+    """The pixels, and whether the record holds them as plain bytes."""
+    try:
+        message = datum.parse(record)
+        array = datum.to_array(message)
+    except FormatError as error:
+        raise FormatError(f"{database.place(index)}: {error}") from None
+    return array, array.dtype == np.uint8 and not message.encoded
 
 
 def _header(array: np.ndarray) -> bytes:
