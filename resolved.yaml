@@ -86,7 +86,7 @@ digests:
   convert:
     code: f160ad248e4afb8b
   mean:
-    code: 58bb7e2f92d04162
+    code: ef0ee101be8d98d7
   surgery:
     code: 5bfb7821a7d5d856
   train:
