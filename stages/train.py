@@ -16,7 +16,6 @@ def build(job: Job, out: Path | None) -> None:
     # These load torch, so not before the config has been checked.
     from recaffe.fcn.recipe import Recipe
     from recaffe.fcn.training import train
-    from recaffe.net.hardware import keep_few_kernels
     from recaffe.solver.parallel import joined, launch
 
     config = job.config
@@ -24,14 +23,12 @@ def build(job: Job, out: Path | None) -> None:
         launch(config.processes, ranks.arguments(job, out))
         return
 
-    if config.tracked and config.model.architecture == "fcn" and not config.augment.crop_size:
-        keep_few_kernels()  # Not in a sweep, whose next job may be a light one.
     recipe = Recipe(
         config.solver, config.augment, config.loss, config.seed, config.device, config.precision, config.workers
     )
     dataset, start = job.input("convert"), job.input("surgery")
     with joined(config.device), training_run(job, out) as tracker:
-        train(recipe, dataset, start, job.work(), out, tracker)
+        train(recipe, dataset, start, job.work(), out, tracker, owns_process=not job.parent_run)
 
 
 if __name__ == "__main__":

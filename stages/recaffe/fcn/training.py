@@ -25,20 +25,31 @@ from recaffe.formats import schema
 from recaffe.formats.files import write_text
 from recaffe.formats.prototxt import read_net, write_prototxt
 from recaffe.layers.layer import Context
-from recaffe.net.hardware import choose_device, choose_precision
+from recaffe.net.costs import is_heavy_on_single_images
+from recaffe.net.hardware import choose_device, choose_precision, keep_few_kernels
 from recaffe.net.loading import load_weights
 from recaffe.net.network import Network
 from recaffe.solver import parallel
 from recaffe.solver.solver import Solver
 
 
-def train(recipe: Recipe, dataset: Path, start: Path, work: Path, out: Path | None, tracker: Tracker) -> None:
+def train(
+    recipe: Recipe,
+    dataset: Path,
+    start: Path,
+    work: Path,
+    out: Path | None,
+    tracker: Tracker,
+    owns_process: bool = False,
+) -> None:
     """Trains the model folder `start`, or goes on from a snapshot in `work`, and fills `out` as a model folder.
 
     Every rank calls this, and only rank 0 touches `work` and `out`. After SIGINT or SIGTERM it takes a snapshot and
-    raises KeyboardInterrupt.
+    raises KeyboardInterrupt. `owns_process` says that no other net will train after this one, as it may in a sweep.
     """
     run = Training(recipe, Dataset(dataset), start, work, tracker)
+    if owns_process and not recipe.augment.crop_size and is_heavy_on_single_images(run.solver.net):
+        keep_few_kernels()
     run.to_the_end()
     if out:
         run.write(out)
