@@ -90,6 +90,6 @@ digests:
   surgery:
     code: 5bfb7821a7d5d856
   train:
-    code: e3ca49414513f35c
+    code: 608362efbab42741
   score:
     code: a720edb4bae0c3bd
