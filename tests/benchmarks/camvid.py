@@ -25,11 +25,11 @@ def train_ours(root, folder, iterations):
 def time_to_accuracy(peers, folder):
     """mean IU on `test`, with twice our whole train stage's time for the peer's steps alone"""
     if "CAMVID" not in os.environ:
-        yield "Not run: set CAMVID to the dataset's folder, and CAMVID_ITERATIONS to our budgets, such as 1200,4100."
+        yield "Not run: set CAMVID to the dataset's folder, and CAMVID_ITERATIONS to our budgets, such as 1100,4000."
         return
     root = str(Path(os.environ["CAMVID"]).resolve())
     run([*RECAFFE, "init", "ours"], folder)
-    for iterations in map(int, os.environ.get("CAMVID_ITERATIONS", "1200,4100").split(",")):
+    for iterations in map(int, os.environ.get("CAMVID_ITERATIONS", "1100,4000").split(",")):
         seconds, ours = train_ours(root, folder / "ours", iterations)
         run([peers.smp, PEER, root, 2 * seconds], folder)
         steps, theirs = json.loads((folder / "result.json").read_text())

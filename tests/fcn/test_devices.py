@@ -44,6 +44,7 @@ def solver_for(deploy, device, dataset, start, tmp_path, **settings):
     ("deploy", "settings"),
     [
         (lambda: architectures.resnet(5, 18, 8, scale_input=True), {"clip_gradients": 1, "iter_size": 2}),
+        (lambda: architectures.tiny(5, 16), {"type": "Muon"}),
         (lambda: architectures.fcn(5, 8, (1, 1)), {"type": "SGD"}),
     ],
 )

@@ -51,9 +51,10 @@ def test_the_loss_falls(dataset, start, tmp_path):
     assert curve[-1] < 0.8 * curve[0]
 
 
+@pytest.mark.parametrize("rule", ["AdamW", "Muon"])
 @pytest.mark.parametrize(("seed", "stop"), [(1, 3), (2, 4), (3, 6), (4, 9), (5, 12)])
-def test_a_crashed_run_resumes_to_the_same_bytes_with_any_workers(seed, stop, dataset, start, tmp_path):
-    settings = replace(recipe(iter_size=1 + seed % 2), seed=seed)
+def test_a_crashed_run_resumes_to_the_same_bytes_with_any_workers(seed, stop, rule, dataset, start, tmp_path):
+    settings = replace(recipe(type=rule, iter_size=1 + seed % 2), seed=seed)
     unbroken = trained(settings, dataset, start, tmp_path / "unbroken")
     with pytest.raises(Crash):
         trained(settings, dataset, start, tmp_path / "broken", at(stop, crash))
