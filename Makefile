@@ -7,7 +7,7 @@ export MLFLOW_DISABLE_TELEMETRY := true
 
 INSTALLED := .venv/.installed
 
-.PHONY: repro test lint ui bench schema pins
+.PHONY: repro test lint ui bench schema manifest pins
 
 repro: $(INSTALLED) | .git
 	.venv/bin/dvc repro
@@ -30,6 +30,10 @@ bench: $(INSTALLED)
 schema: $(INSTALLED)
 	.venv/bin/python -m grpc_tools.protoc -Istages/recaffe/formats \
 		--descriptor_set_out=stages/recaffe/formats/caffe.desc caffe.proto
+
+# After an edit to a stage script that is to count as recaffe's own, and so to retrain nothing.
+manifest: $(INSTALLED)
+	.venv/bin/python -c "from recaffe.workflow.workspace import manifest; manifest.write_repositorys()"
 
 # Pins what .venv holds now, without local version labels such as +cpu.
 pins:

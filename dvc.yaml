@@ -1,12 +1,12 @@
 # configure turns params.yaml and conf/ into resolved.yaml, and adds digests of the raw data, the given weights and
-# each stage's code. The other stages depend on their own keys in it. A .stamp says what its folder was made from,
+# your own code. The other stages depend on their own keys in it. A .stamp says what its folder was made from,
 # so that sweeps can reuse the folder.
 stages:
   configure:
     cmd: python stages/configure.py
     always_changed: true
     outs:
-      - resolved.yaml: {cache: false}
+      - resolved.yaml: {cache: false, persist: true} # DVC would otherwise delete it first.
 
   convert:
     cmd: python stages/convert.py tracked=true

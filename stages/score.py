@@ -1,18 +1,12 @@
 """Scores the trained model on val, and on test if there is one."""
 
-from pathlib import Path
-
-from recaffe.workflow.command import run_stage
-from recaffe.workflow.job import Job
-from recaffe.workflow.runs import scoring_run
+from recaffe.workflow import Stage, run_stage, steps
 
 
-def build(job: Job, out: Path) -> None:
-    from recaffe.fcn.scoring import score_model  # Loads torch, so not before the config has been checked.
-
-    with scoring_run(job) as tracker:
-        score_model(job.input("train"), job.input("convert"), out, job.config.prediction, job.config.device, tracker)
+def build(stage: Stage) -> None:
+    dataset, model = stage.input("convert"), stage.input("train")
+    steps.score_model(stage.config, dataset=dataset, model=model, out=stage.out, tracker=stage.tracker)
 
 
 if __name__ == "__main__":
-    run_stage(__file__)
+    run_stage(__file__, build)

@@ -3,10 +3,17 @@
 `import recaffe as caffe` gives pycaffe's names. Each is imported at its first use, so this module loads no torch.
 """
 
+import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
+from recaffe import outdated as _outdated
 from recaffe.pycaffe import aliases as _aliases
+
+# An old workspace's script would otherwise fail at its first import, before any other code of ours has run.
+if _complaint := _outdated.complaint(Path(getattr(sys.modules["__main__"], "__file__", None) or "")):
+    sys.exit(f"recaffe: error: {_complaint}")
 
 TRAIN, TEST = 0, 1
 

@@ -1,7 +1,7 @@
 """The errors that a user can put right. Each message says where, what was found and what to do."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -14,8 +14,16 @@ class FormatError(RecaffeError):
     """A file is missing, damaged or of another kind."""
 
 
+class ReadError(FormatError):
+    """A file is there but cannot be read just now, which says nothing about its content."""
+
+
 class DataError(RecaffeError):
     """Images, masks or labels cannot be used as they are."""
+
+
+class AbsentError(DataError):
+    """Files that the config names are not on this machine."""
 
 
 class ConfigError(RecaffeError):
@@ -52,6 +60,17 @@ def located(place: object) -> Iterator[None]:
         yield
     except RecaffeError as error:
         raise type(error)(f"{place}: {error}") from None
+
+
+def refuse_idle(section: str, config: object, choice: str, users: Mapping[str, Collection[str]]) -> None:
+    """Refuses a setting that was changed but would do nothing. `users` gives the values of `choice` that heed a key."""
+    defaults, chosen = type(config)(), getattr(config, choice)
+    for key, heeding in users.items():
+        if chosen not in heeding and getattr(config, key) != getattr(defaults, key):
+            raise ConfigError(
+                f'{section}.{key} is set, but does nothing when {section}.{choice} is "{chosen}". '
+                f"It is for {', '.join(heeding)}. Remove it, or choose one of those."
+            )
 
 
 def suggestion(found: str, known: Iterable[str]) -> str:

@@ -37,7 +37,7 @@ def train_under_stopwatches():
     from recaffe.data.loading import Prefetcher
     from recaffe.fcn.training import Training
     from recaffe.solver.solver import Solver
-    from recaffe.workflow.tracking import MlflowTracker
+    from recaffe.workflow.tracking.tracker import MlflowTracker
 
     seconds = Counter()
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from recaffe.cli.main import main
-from recaffe.workflow.workspace import template
+from recaffe.workflow.workspace.creation import new_files
 from tests.workflow.workspaces import job_of, shell, write_pairs
 
 
@@ -16,7 +16,7 @@ def test_a_workspace_is_a_repository_with_its_files_committed(tmp_path, monkeypa
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "a user who has not set Git up"))
     root = tmp_path / "new" / "my project"
     assert init(root) == 0
-    assert sorted(shell(root, "git", "ls-tree", "-r", "--name-only", "HEAD").split()) == sorted(template())
+    assert sorted(shell(root, "git", "ls-tree", "-r", "--name-only", "HEAD").split()) == sorted(new_files())
 
 
 def test_nothing_is_overwritten_or_written_beside_a_file_in_the_way(tmp_path, capsys):

@@ -156,7 +156,7 @@ def test_mlflow_gets_the_settings_losses_and_test_outputs(monkeypatch):
         settings.update(params)
         yield Recorder()
 
-    monkeypatch.setattr("recaffe.workflow.tracking.mlflow_run", mlflow_run)
+    monkeypatch.setattr("recaffe.workflow.tracking.tracker.mlflow_run", mlflow_run)
     write_project()
     assert train(*START, "-mlflow") == 0
     assert settings["solver.max_iter"] == "6" and logged["train/lr", 4] == pytest.approx(0.05)

@@ -130,9 +130,17 @@ def test_sbd_trains_on_mat_files_and_scores_on_seg11valid(tmp_path, monkeypatch)
     np.testing.assert_array_equal(dataset.splits["train"][0][1], label_of(1))
 
 
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_a_split_that_is_wholly_ignored_is_refused(camvid, split, tmp_path):
+    for mask in Path(camvid.root, f"{split}annot").iterdir():
+        save(mask, np.full_like(label_of(0), 11))
+    with pytest.raises(DataError, match=f"Every pixel of the {split} masks"):
+        converted(camvid, tmp_path / "out")
+
+
 @pytest.mark.parametrize("names", [["camvid"], ["voc"], ["voc", "sbd"]])
 def test_a_missing_dataset_says_where_to_get_it_and_where_to_put_it(tmp_path, names):
-    with pytest.raises(DataError, match=r"http.* to .*nowhere, or set dataset\.root"):
+    with pytest.raises(DataError, match=r"http.* to .*nowhere\."):
         source_files(preset(*names, root=tmp_path / "nowhere"))
 
 

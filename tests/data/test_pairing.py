@@ -130,7 +130,10 @@ def test_lists_of_ids_give_the_split(tmp_path):
     (lists / "val.txt").write_text("b")
     found = look(tmp_path)
     assert splits(found) == {"a": "train", "b": "val", "c": "train"}
-    assert lists / "val.txt" in source_files(found.config)
+    before = source_files(found.config)
+    (lists / "train.txt").write_text("a\nb")
+    (lists / "val.txt").write_text("c")
+    assert source_files(found.config) != before
 
 
 def test_a_slip_in_a_split_list_does_not_bring_another_split(tmp_path):

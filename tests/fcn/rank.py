@@ -18,11 +18,4 @@ if __name__ == "__main__":
     with parallel.joined("cpu"):
         first = parallel.rank() == 0
         tracker = Recorder(lambda metrics, step: not first and [str(step)] == sys.argv[4:] and os._exit(9))
-        train(
-            settings(2),
-            dataset,
-            start,
-            folder / ("work" if first else "untouched"),
-            folder / "out" if first else None,
-            tracker,
-        )
+        train(settings(2), dataset, start, folder / ("out" if first else "untouched"), tracker, software={})

@@ -41,7 +41,5 @@ def prepared(dataset, folder, model=TINY, **changes):
 
 def trained(recipe, dataset, start, folder, tracker=None):
     """Calling it again with the same folder resumes."""
-    for part in "work", "out":
-        (folder / part).mkdir(parents=True, exist_ok=True)
-    train(recipe, dataset, start, folder / "work", folder / "out", tracker or Tracker())
+    train(recipe, dataset, start, folder / "out", tracker or Tracker(), software={"recaffe": "a test"})
     return folder / "out"

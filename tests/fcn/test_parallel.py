@@ -41,10 +41,10 @@ def test_two_processes_match_one_at_twice_the_batch(job, dataset, tmp_path):
     for file in "curves.json", "val.json":
         for a, b in zip(*(json.loads((out / file).read_text()) for out in (one, two)), strict=True):
             assert a == pytest.approx(b, rel=1e-4)
-    assert sorted(os.listdir(tmp_path / "two")) == ["out", "work"]
+    assert sorted(os.listdir(tmp_path / "two")) == ["out"]
 
 
 def test_a_rank_that_dies_ends_the_job(job, tmp_path):
     with pytest.raises(TrainingError, match="processes failed"):
         launch(2, [*job, "2"])
-    assert not os.listdir(tmp_path / "two/out")
+    assert not (tmp_path / "two/out/snapshots").exists()

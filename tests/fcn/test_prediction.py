@@ -78,6 +78,13 @@ def test_the_command_mirrors_the_folders_with_palette_pngs(model, photos, image,
         np.testing.assert_equal(np.asarray(picture), load(model).predict(image))
 
 
+def test_an_earlier_overlay_does_not_outlive_its_prediction_but_a_users_file_does(model, photos, tmp_path):
+    assert predict(model, photos, "--out", tmp_path / "out", "--overlays") == 0
+    Image.new("RGB", (4, 4)).save(tmp_path / "out/day 2/a.v2.overlay.jpg")
+    assert predict(model, photos, "--out", tmp_path / "out") == 0
+    assert [path.name for path in (tmp_path / "out").rglob("*.jpg")] == ["a.v2.overlay.jpg"]
+
+
 def test_an_input_is_never_overwritten(model, photos, capsys):
     before = (photos / "a.png").read_bytes()
     assert predict(model, photos, "--out", photos) == 1

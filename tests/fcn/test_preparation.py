@@ -169,6 +169,25 @@ def test_a_transplant_that_cannot_be_right_is_refused(shapes, message, dataset, 
         prepared(dataset, tmp_path / "start", weights=caffemodel(tmp_path / "old.caffemodel", **shapes))
 
 
+@pytest.mark.parametrize(
+    ("architecture", "shapes"),
+    [
+        ("resnet18", {"conv1": [(64, 3, 7, 7)], "layer1.2.conv1": [(64, 64, 3, 3)]}),
+        ("tiny", {"conv1": [(32, 3, 3, 3)], "conv3_4": [(8, 8, 3, 3)]}),
+    ],
+)
+def test_a_deeper_encoders_weights_are_refused(architecture, shapes, dataset, tmp_path):
+    config = ModelConfig(architecture, architecture, caffemodel(tmp_path / "deeper.caffemodel", **shapes))
+    with pytest.raises(NetError, match=rf"deeper\.caffemodel.*another encoder.*{list(shapes)[1]}"):
+        prepared(dataset, tmp_path / "start", config)
+
+
+def test_the_sources_own_classifier_is_left_out_and_named(dataset, tmp_path, capsys):
+    weights = caffemodel(tmp_path / "imagenet.caffemodel", conv1=[(64, 3, 7, 7)], fc=[(10, 512), (10,)])
+    prepared(dataset, tmp_path / "start", ModelConfig("resnet18", "resnet18", weights))
+    assert "1 of the source's layers unused: fc" in capsys.readouterr().out
+
+
 def test_a_frozen_deconvolution_that_cannot_be_filled_is_refused(dataset, tmp_path):
     config = own_net(tmp_path, "padded")
     net = read_net(config.prototxt)

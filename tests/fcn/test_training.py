@@ -1,18 +1,21 @@
+import errno
 import json
 import os
 import signal
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from recaffe.data.augmentation import AugmentConfig
-from recaffe.errors import ConfigError, TrainingError
+from recaffe.errors import ConfigError, FormatError, ReadError, TrainingError
 from recaffe.fcn import training
 from recaffe.fcn.config import LossConfig
+from recaffe.fcn.prediction import Segmenter
 from recaffe.fcn.scores import Scores
 from recaffe.formats.prototxt import read_net, read_solver
-from recaffe.formats.weights import read_weights
+from recaffe.formats.weights import read_weights, write_weights
 from recaffe.net.loading import load_weights
 from recaffe.solver.solver import Solver
 from tests.fcn.small import Recorder, recipe, trained
@@ -74,35 +77,109 @@ def test_a_signal_saves_the_iteration_under_way(number, dataset, start, tmp_path
 def test_a_damaged_snapshot_gives_way_to_the_one_before(suffix, dataset, start, tmp_path, capsys):
     with pytest.raises(Crash):
         trained(recipe(), dataset, start, tmp_path, at(10, crash))
-    newest = tmp_path / f"work/model_iter_8.{suffix}"
+    newest = tmp_path / f"out/checkpoints/model_iter_8.{suffix}"
     newest.write_bytes(newest.read_bytes()[: newest.stat().st_size // 2])
+    resumed = trained(recipe(), dataset, start, tmp_path)
+    assert "Resuming from iteration 4" in capsys.readouterr().out
+    assert len(list(resumed.glob("checkpoints/damaged/model_iter_8.*"))) == 3
+    assert result(resumed) == result(trained(recipe(), dataset, start, tmp_path / "unbroken"))
+
+
+@pytest.mark.parametrize("number", [errno.EACCES, errno.EIO])
+@pytest.mark.parametrize("unreadable", ["*.solverstate", "model_iter_*.caffemodel", "model_iter_*.json", "best_*"])
+def test_a_file_that_cannot_be_read_just_now_is_not_taken_for_damaged(
+    unreadable, number, dataset, start, tmp_path, monkeypatch, capsys
+):
+    with pytest.raises(Crash):
+        trained(recipe(), dataset, start, tmp_path, at(10, crash))
+    before, real_open = sorted(tmp_path.rglob("*")), Path.open
+
+    def failing_open(path, *arguments, **options):
+        if path.match(unreadable):
+            raise OSError(number, os.strerror(number))
+        return real_open(path, *arguments, **options)
+
+    with monkeypatch.context() as outage, pytest.raises(ReadError, match=os.strerror(number)):
+        outage.setattr(Path, "open", failing_open)
+        trained(recipe(), dataset, start, tmp_path)
+    assert sorted(tmp_path.rglob("*")) == before
+    trained(recipe(), dataset, start, tmp_path)
+    assert "Resuming from iteration 8" in capsys.readouterr().out
+
+
+def cut_in_half(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def cut_between_layers(path):
+    net = read_net(path)
+    del net.layer[10:]
+    write_weights(path, net, read_weights(path))
+
+
+@pytest.mark.parametrize("damage", [cut_in_half, cut_between_layers, Path.unlink])
+def test_a_damaged_best_model_is_made_again_from_the_snapshot_before_it(damage, dataset, start, tmp_path, capsys):
+    with pytest.raises(Crash):
+        trained(recipe(), dataset, start, tmp_path, at(10, crash))
+    damage(tmp_path / "out/checkpoints/best_iter_6.caffemodel")
     resumed = trained(recipe(), dataset, start, tmp_path)
     assert "Resuming from iteration 4" in capsys.readouterr().out
     assert result(resumed) == result(trained(recipe(), dataset, start, tmp_path / "unbroken"))
 
 
-def test_snapshots_are_bounded_and_the_last_is_handed_over(dataset, start, tmp_path):
-    out = trained(recipe(snapshot=1, test_interval=1), dataset, start, tmp_path)
-    assert len(list((tmp_path / "work").glob("*.solverstate"))) == 2
-    assert len(list((tmp_path / "work").glob("best*"))) <= 2
-    assert sorted(os.listdir(out / "snapshots")) == ["model_iter_12.caffemodel", "model_iter_12.solverstate"]
-
-
-def test_the_model_is_the_best_by_val(dataset, start, tmp_path, monkeypatch):
-    hits, evaluate = iter([2, 6, 4]), training.evaluate
+def with_val_scores(monkeypatch, *hits):
+    hits, evaluate = iter(hits), training.evaluate
 
     def scripted(*arguments, **options):
         return replace(evaluate(*arguments, **options), scores=Scores(1 + next(hits) * np.eye(5)))
 
     monkeypatch.setattr(training, "evaluate", scripted)
+
+
+def test_a_best_model_that_no_snapshot_leads_to_gives_way_to_a_later_one(dataset, start, tmp_path, monkeypatch, capsys):
+    with_val_scores(monkeypatch, 9, 1, 1, 2, 5)
+    settings = recipe(test_interval=3, snapshot=2)
+    with pytest.raises(Crash):
+        trained(settings, dataset, start, tmp_path, at(11, crash))
+    cut_in_half(tmp_path / "out/checkpoints/best_iter_3.caffemodel")
+    out = trained(settings, dataset, start, tmp_path)
+    assert "among the iterations from 10 on" in capsys.readouterr().out
+    np.testing.assert_equal(*map(read_weights, (out / "model.caffemodel", out / "snapshots/model_iter_12.caffemodel")))
+
+
+def test_a_best_model_that_is_damaged_while_training_is_not_handed_over(dataset, start, tmp_path, monkeypatch):
+    with_val_scores(monkeypatch, 9, 1)
+    best = tmp_path / "out/checkpoints/best_iter_6.caffemodel"
+    with pytest.raises(FormatError, match="best_iter_6"):
+        trained(recipe(), dataset, start, tmp_path, at(10, lambda: cut_in_half(best)))
+
+
+@pytest.mark.parametrize(("stop", "weights"), [(5, "model_iter_4"), (10, "best_iter_6")])
+def test_an_interrupted_runs_folder_is_a_model_folder(stop, weights, dataset, start, tmp_path):
+    with pytest.raises(Crash):
+        trained(recipe(), dataset, start, tmp_path, at(stop, crash))
+    model = Segmenter.load(tmp_path / "out", device="cpu")
+    np.testing.assert_equal(model.net.weights(), read_weights(tmp_path / f"out/checkpoints/{weights}.caffemodel"))
+    assert model.card.trained_with == {"recaffe": "a test", "device": "cpu", "precision": "float32"}
+
+
+def test_snapshots_are_bounded_and_the_last_is_handed_over(dataset, start, tmp_path):
+    out = trained(recipe(snapshot=1, test_interval=1), dataset, start, tmp_path)
+    assert len(list((out / "checkpoints").glob("*.solverstate"))) == 2
+    assert len(list((out / "checkpoints").glob("best*"))) <= 2
+    assert sorted(os.listdir(out / "snapshots")) == ["model_iter_12.caffemodel", "model_iter_12.solverstate"]
+
+
+def test_the_model_is_the_best_by_val(dataset, start, tmp_path, monkeypatch):
+    with_val_scores(monkeypatch, 2, 6, 4)
     out = trained(recipe(test_interval=4), dataset, start, tmp_path)
-    np.testing.assert_equal(*map(read_weights, (out / "model.caffemodel", tmp_path / "work/model_iter_8.caffemodel")))
+    np.testing.assert_equal(*map(read_weights, (out / "model.caffemodel", out / "checkpoints/model_iter_8.caffemodel")))
 
 
 def test_a_loss_that_is_not_finite_leaves_no_model(dataset, start, tmp_path):
     with pytest.raises(TrainingError, match=r"(not finite|nan|inf) at iteration \d+"):
         trained(recipe(type="SGD", base_lr=1e9), dataset, start, tmp_path)
-    assert not os.listdir(tmp_path / "out")
+    assert not (tmp_path / "out/model.caffemodel").exists()
 
 
 def test_whole_images_train_one_at_a_time_or_padded(dataset, start, tmp_path):

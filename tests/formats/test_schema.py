@@ -27,7 +27,7 @@ def test_a_mean_file_keeps_its_values_and_a_cut_one_is_refused(tmp_path):
 
 
 def test_json_of_a_later_format_asks_for_an_upgrade(tmp_path):
-    write_json(tmp_path / "a.json", {"format": 2})
+    write_json(tmp_path / "a.json", {"format": 3})
     with pytest.raises(FormatError, match="Upgrade recaffe"):
         read_json(tmp_path / "a.json")
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from recaffe.workflow.workspace import template
+from recaffe.workflow.installation import template
 from tests.workflow.workspaces import shell
 
 REPOSITORY = Path(__file__).parents[2]

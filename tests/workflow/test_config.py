@@ -1,15 +1,17 @@
-import re
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 import yaml
+from omegaconf import OmegaConf
 
 from recaffe.errors import ConfigError
-from recaffe.workflow.config import compose, typed
+from recaffe.workflow.config import Config, compose, flattened, typed
 from recaffe.workflow.pipeline import STAGES
 from tests.workflow.workspaces import run_script
 
 REPOSITORY = Path(__file__).parents[2]
+NEEDED = {"custom": ["model.prototxt=net.prototxt"]}
 
 
 def presets(group):
@@ -25,7 +27,7 @@ def config_of(root, *overrides):
 )
 def test_every_preset_composes(choice):
     group, name = choice.split("=")
-    config = config_of(REPOSITORY, choice, "model.prototxt=net.prototxt")
+    config = config_of(REPOSITORY, choice, *NEEDED.get(name, []))
     assert group == "solver" or getattr(config, group).name == name
 
 
@@ -34,7 +36,7 @@ def test_every_preset_composes(choice):
     [("tiny", "scratch"), ("resnet18", "finetune"), ("custom", "finetune"), ("fcn8s-atonce", "finetune-vgg")],
 )
 def test_the_auto_solver_follows_the_model(model, solver):
-    choices = [f"model={model}", "model.prototxt=net.prototxt"]
+    choices = [f"model={model}", *NEEDED.get(model, [])]
     assert config_of(REPOSITORY, *choices, "solver=auto") == config_of(REPOSITORY, *choices, f"solver={solver}")
 
 
@@ -118,6 +120,17 @@ def test_a_mistake_in_a_preset_names_its_file(root, line, message):
         (["seed=one"], "seed: .*'one'"),
         (["seed=1,2"], "--multirun"),
         (["seed"], "seed"),
+        (["seed=12345678901234567890"], "seed is 12345678901234567890"),
+        (["model.stride=16"], 'model.stride is set, but does nothing when model.architecture is "tiny"'),
+        (["model.at_once=true"], "model.at_once is set"),
+        (["model.prototxt=net.prototxt"], "model.prototxt is set"),
+        (["model=fcn8s", "model.width=8"], "model.width is set"),
+        (["model=fcn32s", "model.at_once=true"], "stride 32 has none"),
+        (["solver.stepsize=100"], 'solver.stepsize is set, but does nothing when solver.lr_policy is "poly"'),
+        (["solver=paper", "solver.momentum2=0.9"], "solver.momentum2 is set"),
+        (["dataset.val_fraction=0.5"], "dataset.val_fraction is set"),
+        (["dataset=camvid", "dataset.shapes.seed=3"], "dataset.shapes is set"),
+        (["chain=true"], "does nothing outside a sweep"),
         (["-m", "tracked=true", "seed=1,2"], "leaves artifacts/ to DVC"),
     ],
 )
@@ -134,6 +147,12 @@ def test_dvc_is_told_all_that_a_stage_reads(name):
     assert declared.get("deps", []) == [f"artifacts/{other}" for other in stage.inputs]
     assert declared["outs"] == [f"artifacts/{name}", f"artifacts/{name}.stamp"]
 
-    script = (REPOSITORY / "stages" / f"{name}.py").read_text()
-    assert set(re.findall(r"\bconfig\.(\w+)", script)) - {"workers"} == set(stage.keys)
-    assert set(re.findall(r'job\.input\("(\w+)"\)', script)) == set(stage.inputs)
+
+NUMBERS = [key for key, value in flattened(asdict(Config())).items() if type(value) in (int, float)]
+
+
+@pytest.mark.parametrize("number", [10**20, float("inf"), float("nan")])
+def test_no_number_is_too_large_for_a_clear_error(number):
+    for key in NUMBERS:
+        with pytest.raises(ConfigError, match=key.rpartition(".")[2]):
+            typed(OmegaConf.from_dotlist([f"{key}={number}"]))

@@ -5,7 +5,7 @@ import pytest
 
 from recaffe.errors import FormatError
 from recaffe.workflow import digests
-from recaffe.workflow.digests import files_digest, folder_digest
+from recaffe.workflow.digests import file_digests, folder_digest
 
 
 @pytest.fixture
@@ -60,4 +60,4 @@ def test_a_damaged_cache_is_passed_over(folder):
 
 def test_a_missing_file_is_named(folder):
     with pytest.raises(FormatError, match=r"gone\.caffemodel: No such file"):
-        files_digest([folder / "gone.caffemodel"], folder)
+        file_digests({"weights": folder / "gone.caffemodel"}, folder)

@@ -3,8 +3,8 @@ import yaml
 
 from recaffe.errors import DataError
 from recaffe.formats.files import read_json
-from recaffe.workflow.job import Job
-from tests.workflow.workspaces import builds, job_of, run_script, run_tracked, shell
+from recaffe.workflow.scripts import Scripts
+from tests.workflow.workspaces import builds, edit, job_of, run_script, run_tracked, write_pairs
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def test_a_job_uses_the_tracked_outputs_that_match_it(tracked):
 def test_what_does_not_match_is_built_once(tracked):
     first, second = (job_of(tracked, "model=resnet18").input("surgery") for _ in range(2))
     assert first == second and first.parent == tracked / "scratch"
-    assert read_json(first / "net.json")["name"] == "resnet18"
+    assert read_json(first / "model.caffemodel")["name"] == "resnet18"
     assert builds(tracked) == ["surgery"]
 
 
@@ -34,28 +34,41 @@ def test_an_output_that_was_changed_by_hand_is_not_used(tracked):
 
 
 def test_an_input_that_is_rebuilt_with_the_same_content_keeps_what_follows(tracked):
-    assert job_of(tracked, "dataset.name=renamed").input("surgery") == tracked / "artifacts" / "surgery"
+    edit(tracked / "stages/convert.py", "    steps.convert", "    print('Converting')\n    steps.convert")
+    assert job_of(tracked).input("surgery") == tracked / "artifacts" / "surgery"
     assert builds(tracked) == ["convert"]
 
 
-def test_changed_inputs_resume_from_another_folder_but_the_worker_count_does_not(tracked):
-    folder = job_of(tracked).work()
-    assert job_of(tracked, "workers=7").work() == folder
-    for change in "seed=5", "solver.max_iter=3", "dataset.shapes.train_images=9", "processes=2":
-        assert job_of(tracked, change).work() != folder
+NET = 'layer { name: "data" type: "Data" top: "data" transform_param { mean_file: "means/m.binaryproto" } }'
+
+
+@pytest.mark.parametrize("edited", ["start.caffemodel", "model.json", "net.prototxt", "means/m.binaryproto"])
+def test_the_users_model_files_are_fingerprinted(root, edited):
+    (root / "means").mkdir()
+    for name in "start.caffemodel", "model.json", "net.prototxt", "means/m.binaryproto":
+        (root / name).write_text(NET)
+    overrides = "model=custom", "model.weights=start.caffemodel", "model.prototxt=net.prototxt"
+    before = job_of(root, *overrides).digests_of("surgery")
+    (root / edited).write_text(NET.replace('"data"', '"image"'))
+    assert job_of(root, *overrides).digests_of("surgery") != before
+
+
+def test_weights_count_by_content_and_not_by_place(root):
+    (root / "other").mkdir()
+    paths = "a.caffemodel", "other/b.caffemodel"
+    for path in paths:
+        (root / path).write_text("the same")
+    assert len({job_of(root, f"model.weights={path}").fingerprint("surgery") for path in paths}) == 1
 
 
 @pytest.mark.parametrize(
-    ("edited", "stage"),
-    [("start.caffemodel", "surgery"), ("model.json", "surgery"), ("net.prototxt", "surgery")],
+    ("line", "message"),
+    [("config.solver", r"reads config\.solver.*may read: model, seed"), ("stage.input('train')", 'output of "train"')],
 )
-def test_the_users_model_files_are_fingerprinted(root, edited, stage):
-    for name in "start.caffemodel", "model.json", "net.prototxt":
-        (root / name).write_text("before")
-    overrides = "model=custom", "model.weights=start.caffemodel", "model.prototxt=net.prototxt"
-    before = job_of(root, *overrides).digests_of(stage)
-    (root / edited).write_text("after")
-    assert job_of(root, *overrides).digests_of(stage) != before
+def test_a_script_cannot_read_what_its_fingerprint_lacks(root, line, message):
+    edit(root / "stages/surgery.py", "    weights = ", f"    {line}\n    weights = ")
+    with pytest.raises(SystemExit, match=message):
+        run_script(root, "surgery")
 
 
 def test_files_that_change_while_a_stage_runs_leave_no_output(root, monkeypatch):
@@ -63,7 +76,7 @@ def test_files_that_change_while_a_stage_runs_leave_no_output(root, monkeypatch)
     weights.write_text("old")
     job = job_of(root, "model.weights=start.caffemodel")
     job.fingerprint("surgery")
-    monkeypatch.setattr(Job, "build", lambda *_: weights.write_text("new"))
+    monkeypatch.setattr(Scripts, "build", lambda *_: weights.write_text("new"))
     with pytest.raises(DataError, match="changed while it ran"):
         job.run("surgery")
     assert not job.folder.exists()
@@ -71,13 +84,14 @@ def test_files_that_change_while_a_stage_runs_leave_no_output(root, monkeypatch)
 
 def test_a_tracked_stage_refuses_values_that_resolved_yaml_does_not_have(tracked):
     (tracked / "params.yaml").write_text("overrides: {solver: {base_lr: 0.5}}")
-    with pytest.raises(SystemExit, match=r"resolved\.yaml is out of date for train: solver changed"):
+    with pytest.raises(SystemExit, match=r"resolved\.yaml is out of date for train: solver\.base_lr changed"):
         run_script(tracked, "train", "tracked=true")
 
 
-def test_weights_that_the_run_would_replace_are_refused(tracked):
-    (tracked / "params.yaml").write_text("overrides: {model: {weights: artifacts/surgery/net.json}}")
-    with pytest.raises(SystemExit, match="Copy its folder elsewhere"):
+@pytest.mark.parametrize("folder", ["artifacts/surgery", "scratch/runs/0/train"])
+def test_a_tracked_run_depends_on_nothing_that_gets_replaced_or_deleted(tracked, folder):
+    (tracked / "params.yaml").write_text(f"overrides: {{model: {{weights: {folder}/model.caffemodel}}}}")
+    with pytest.raises(SystemExit, match="Copy its folder into data/"):
         run_script(tracked, "configure")
 
 
@@ -93,21 +107,14 @@ def test_a_failed_stage_leaves_nothing_and_a_rerun_clears_what_a_kill_left(proje
     assert sorted(path.name for path in project.glob("artifacts/*train*")) == ["train", "train.stamp"]
 
 
-def test_snapshots_are_kept_until_dvc_has_recorded_the_model(project):
-    run_tracked(project)
-    assert job_of(project).work().is_dir()
-    shell(project, "dvc", "commit", "--force", "train")
-    run_script(project, "configure")
-    assert not job_of(project).work().exists()
-
-
 def test_class_names_stay_text_in_resolved_yaml(root):
     names = ["no", "1e3", "a: b", "<b>café</b>", "a/b, 'c'"]
     classes = [{"name": name, "values": [index]} for index, name in enumerate(names)]
-    (root / "params.yaml").write_text(
-        yaml.safe_dump({"overrides": {"dataset": {"classes": classes}}}, default_style='"')
-    )
+    write_pairs(root / "data", 2)
+    dataset = {"layout": "own", "root": "data", "images": "photos", "masks": ["masks"], "classes": classes}
+    (root / "conf/dataset/shapes.yaml").write_text(yaml.safe_dump(dataset, default_style='"'))
     run_script(root, "configure")
-    run_script(root, "convert", "tracked=true")
+    with pytest.raises(SystemExit, match="has no val images"):  # And so has found resolved.yaml up to date.
+        run_script(root, "convert", "tracked=true")
     resolved = yaml.safe_load((root / "resolved.yaml").read_text())
     assert [each["name"] for each in resolved["dataset"]["classes"]] == names

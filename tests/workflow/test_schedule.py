@@ -3,7 +3,7 @@ import random
 import pytest
 
 from recaffe.workflow.config import compose, typed
-from recaffe.workflow.schedule import CPU, GPU, choose_schedule, params_text
+from recaffe.workflow.workspace.schedule import CPU, GPU, choose_schedule, params_text
 
 
 @pytest.mark.parametrize("budget", [CPU, GPU])

@@ -1,11 +1,12 @@
 import os
+import shutil
 import sys
 
 import joblib
 import pytest
 
 from recaffe.formats.files import read_json
-from tests.workflow.workspaces import builds, run_script, run_tracked, runs_of, shell
+from tests.workflow.workspaces import builds, edit, run_script, run_tracked, runs_of, shell
 
 
 def statuses(project):
@@ -57,17 +58,42 @@ def test_an_interrupted_sweep_says_so_and_goes_on_under_the_same_parent(project)
     assert statuses(project) == {"sweep seed=1,2,3": "KILLED", "0: seed=1": "FINISHED", "1: seed=2": "KILLED"}
 
     (project / "interrupt-2").unlink()
+    builds(project)
+    edit(project / "params.yaml", "model: tiny", "model:   'tiny' # For now.")
     run_script(project, "train", "-m", "seed=1,2,3")
+    assert builds(project).count("train") == 2
     parent, *children = runs_of(project)
     assert [child.data.tags["mlflow.parentRunId"] for child in children] == [parent.info.run_id] * 3
+
+
+def test_a_sweep_reuses_the_models_of_others_and_leaves_their_runs_where_they_are(project):
+    run_tracked(project)
+    builds(project)
+    run_script(project, "train", "-m", "seed=1,2")
+    assert builds(project).count("train") == 1
+    tracked, parent, borrower, trainer = runs_of(project)
+    assert "mlflow.parentRunId" not in tracked.data.tags
+    assert borrower.data.tags["trained_in_run"] == tracked.info.run_id
+    assert {run.data.tags["mlflow.parentRunId"] for run in (borrower, trainer)} == {parent.info.run_id}
 
 
 def test_each_job_of_a_chain_starts_from_the_model_before(project):
     run_script(project, "train", "-m", "chain=true", "model=fcn32s,fcn16s,fcn8s", "solver=paper")
     first, second, third = models(project)
     assert [model["rate"] for model in (first, second, third)] == [1e-10, 1e-12, 1e-14]
-    assert first["from"].startswith("hf://")
-    assert second["from"].endswith("/0/train/model.caffemodel") and third["from"].endswith("/1/train/model.caffemodel")
+    assert first["from"][0] == "hf:"
+    assert [model["from"] for model in (second, third)] == [[job, "train", "model.caffemodel"] for job in "01"]
+
+
+def test_a_chains_winner_is_adopted_without_training_and_without_scratch(project, capsys):
+    run_script(project, "train", "-m", "chain=true", "solver.base_lr=0.1,0.2")
+    shell(project, "sh", "-c", capsys.readouterr().out.splitlines()[-1])
+    assert builds(project).count("train") == 2
+    assert read_json(project / "artifacts/train/model.caffemodel") == models(project)[1]
+    shutil.rmtree(project / "scratch")
+    assert "scratch" not in (project / "params.yaml").read_text() + (project / "dvc.lock").read_text()
+    shell(project, "dvc", "repro")
+    assert builds(project) == []
 
 
 def test_a_broken_chain_does_not_go_on_from_other_weights(project):

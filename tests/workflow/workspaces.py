@@ -2,17 +2,22 @@
 
 import os
 import runpy
+import shutil
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 from PIL import Image
 
-from recaffe.workflow import config, store
+from recaffe.workflow import config
 from recaffe.workflow.job import Job
-from recaffe.workflow.workspace import template, write_workspace
+from recaffe.workflow.places import Places
+from recaffe.workflow.scripts import Scripts
+from recaffe.workflow.tracking import store
+from recaffe.workflow.workspace.creation import new_files, write_workspace
 
 SMALL_PARAMS = """\
 dataset: shapes
@@ -29,56 +34,72 @@ overrides:
 # For tests of the workflow alone: stages that take no time, and note each build in builds.log.
 TOY_STAGE = """\
 import os
+import shutil
 from pathlib import Path
 
 from recaffe.errors import TrainingError
 from recaffe.formats.files import read_json, write_json
-from recaffe.workflow.command import run_stage
-from recaffe.workflow.runs import scoring_run, training_run
+from recaffe.workflow import run_stage, steps
+
+PROJECT = Path(os.environ.get("DVC_ROOT") or Path(__file__).parents[1])
 
 
-def build(job, out):
-    with (job.project / "builds.log").open("a") as log:
+def build(stage):
+    with (PROJECT / "builds.log").open("a") as log:
         print(Path(__file__).stem, file=log)
-    config = job.config
+    config, out = stage.config, stage.out
 {body}
 
 if __name__ == "__main__":
-    run_stage(__file__)
+    run_stage(__file__, build)
 """
 TOY_BODIES = {
-    "convert": "    write_json(out / 'dataset.json', {'images': config.dataset.shapes.train_images})\n",
-    "mean": "    write_json(out / 'mean.json', read_json(job.input('convert') / 'dataset.json'))\n",
-    "surgery": "    write_json(out / 'net.json', {'name': config.model.name, 'from': config.model.weights})\n",
+    "convert": "    steps.convert_dataset(config, out=out)\n",
+    "mean": "    steps.compute_mean(dataset=stage.input('convert'), out=out)\n",
+    "surgery": """\
+    weights = config.model.weights
+    write_json(out / 'model.caffemodel', {'name': config.model.name, 'from': weights and Path(weights).parts[-3:]})
+    write_json(out / 'model.json', {'mean': [0, 0, 0], 'classes': ['a'], 'palette': [[0, 0, 0]]})
+    write_json(out / 'report.json', {})
+    (out / 'deploy.prototxt').write_text(f'layer {{ name: "{config.model.name}" type: "Input" top: "data" }}')
+""",
     "train": """\
-    with training_run(job, out) as tracker:
-        tracker.log_metrics({'train/loss': 1}, 1)
-        if (job.project / f'fail-{config.seed}').exists():
-            raise TrainingError('The loss is not finite.')
-        if (job.project / f'interrupt-{config.seed}').exists():
-            raise KeyboardInterrupt
-        net = read_json(job.input('surgery') / 'net.json')
-        threads = os.environ.get('OMP_NUM_THREADS')
-        write_json(out / 'model.caffemodel', {**net, 'rate': config.solver.base_lr, 'threads': threads})
+    stage.tracker.log_metrics({'train/loss': 1}, 1)
+    if (PROJECT / f'fail-{config.seed}').exists():
+        raise TrainingError('The loss is not finite.')
+    if (PROJECT / f'interrupt-{config.seed}').exists():
+        raise KeyboardInterrupt
+    shutil.copy(stage.input('surgery') / 'model.json', out)
+    net, threads = read_json(stage.input('surgery') / 'model.caffemodel'), os.environ.get('OMP_NUM_THREADS')
+    write_json(out / 'model.caffemodel', {**net, 'rate': config.solver.base_lr, 'threads': threads})
 """,
     "score": """\
-    with scoring_run(job) as tracker:
-        score = read_json(job.input('train') / 'model.caffemodel')['rate']
-        tracker.log_metrics({'val/mean_iu': score}, 1)
-        write_json(out / 'metrics.json', {'val': {'mean_iu': score}})
+    score = read_json(stage.input('train') / 'model.caffemodel')['rate']
+    stage.tracker.log_metrics({'val/mean_iu': score}, 1)
+    write_json(out / 'metrics.json', {'val': {'mean_iu': score}})
 """,
 }
+FEW_SHAPES = "name: shapes\nlayout: shapes\nshapes: {train_images: 2, val_images: 1}\n"
+
+
+def workspace_with(folder, texts):
+    write_workspace(folder, new_files() | {name: text.encode() for name, text in texts.items()})
+    return folder
 
 
 def small_workspace(folder):
-    write_workspace(folder, {**template(), "params.yaml": SMALL_PARAMS})
-    return folder
+    return workspace_with(folder, {"params.yaml": SMALL_PARAMS})
 
 
 def toy_workspace(folder):
     scripts = {f"stages/{stage}.py": TOY_STAGE.replace("{body}", body) for stage, body in TOY_BODIES.items()}
-    write_workspace(folder, {**template(), **scripts})
-    return folder
+    return workspace_with(folder, {**scripts, "conf/dataset/shapes.yaml": FEW_SHAPES})
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new))
 
 
 def builds(root):
@@ -90,21 +111,26 @@ def builds(root):
 
 
 def job_of(root, *overrides):
-    return Job(root, config.compose(root, overrides), root / "scratch" / "job")
+    return Job(Places(root), Scripts(root), config.compose(root, overrides), root / "scratch" / "job")
 
 
-def run_script(root, stage, *arguments):
+def run_script(root, stage, *arguments, **variables):
     """In this process. A failure raises SystemExit with the message."""
     script = str(root / "stages" / f"{stage}.py")
-    with mock.patch.object(sys, "argv", [script, *arguments]), mock.patch.dict(os.environ, environment(), clear=True):
+    with (
+        mock.patch.multiple(sys, argv=[script, *arguments], path=list(sys.path)),
+        mock.patch.dict(os.environ, environment(**variables), clear=True),
+        chdir(root),
+    ):
         runpy.run_path(script, run_name="__main__")
 
 
-def run_tracked(root):
-    """What `dvc repro` runs in a new workspace."""
-    run_script(root, "configure")
+def run_tracked(root, **variables):
+    """What `dvc repro --force` does, which is the most that `dvc repro` can."""
+    run_script(root, "configure", **variables)
     for stage in TOY_BODIES:
-        run_script(root, stage, "tracked=true")
+        shutil.rmtree(root / "artifacts" / stage, ignore_errors=True)
+        run_script(root, stage, "tracked=true", **variables)
 
 
 def environment(**changes):

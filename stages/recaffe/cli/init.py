@@ -6,11 +6,13 @@ from pathlib import Path
 
 from recaffe.cli.inspect import add_dataset_arguments, survey_from
 from recaffe.errors import ConfigError
-from recaffe.workflow import schedule
-from recaffe.workflow.workspace import check_free, template, write_workspace
+from recaffe.workflow.places import LOCAL, local_text
+from recaffe.workflow.workspace import schedule
+from recaffe.workflow.workspace.creation import check_free, new_files, write_workspace
 
 DATASET = "own"
 DATASET_FILE = f"conf/dataset/{DATASET}.yaml"
+DATA_FOLDER = f"data/{DATASET}"
 
 
 def main(arguments: list[str]) -> None:
@@ -22,10 +24,11 @@ def main(arguments: list[str]) -> None:
     add_dataset_arguments(parser)
     options = parser.parse_args(arguments)
 
-    files = template()
+    files = new_files()
     check_free(options.folder, files)  # Before the data is read, which can take minutes.
     if options.images or options.masks:
-        files.update(_files_for_data(options, files["params.yaml"]))
+        texts = _files_for_data(options, files["params.yaml"].decode())
+        files.update({name: text.encode() for name, text in texts.items()})
     write_workspace(options.folder, files)
     print(f"Wrote a workspace. To train and score:\n\n  cd {shlex.quote(str(options.folder))} && dvc repro")
 
@@ -40,9 +43,11 @@ def _files_for_data(options: argparse.Namespace, params: str) -> dict[str, str]:
             )
 
     survey = survey_from(options, DATASET)
-    root = Path(survey.config.root).resolve()
+    root, local = Path(survey.config.root).resolve(), {}
     if root.is_relative_to(workspace):  # The data then moves with the workspace.
         survey.config.root = root.relative_to(workspace).as_posix()
+    else:  # Where it lies is a fact of this machine, which Git must not hand to a colleague.
+        survey.config.root, local = DATA_FOLDER, {LOCAL: local_text({DATA_FOLDER: str(root)})}
     print(survey.report)
 
     from recaffe.net.hardware import choose_device  # Loads torch.
@@ -51,7 +56,10 @@ def _files_for_data(options: argparse.Namespace, params: str) -> dict[str, str]:
     chosen = schedule.choose_schedule(survey.image_count, survey.typical_size, budget)
     print(f"\nThe classes and the split are in {DATASET_FILE}. Check them, and edit what is wrong.")
     print(f"params.yaml chooses {chosen}.")
+    if local:
+        print(f"The images stay where they are. The config calls that place {DATA_FOLDER}, and {LOCAL} leads to it.")
     return {
+        **local,
         DATASET_FILE: survey.yaml(),
         "params.yaml": schedule.params_text(params, DATASET, chosen),
     }

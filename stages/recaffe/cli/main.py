@@ -10,6 +10,7 @@ from recaffe.errors import RecaffeError, explaining_memory, suggestion
 
 COMMANDS = {
     "init": "Write a new workspace, for your own images and masks",
+    "upgrade": "Bring a workspace to this version of recaffe",
     "predict": "Segment images with a trained model",
     "export": "Write a model as ONNX",
     "inspect": "Describe a dataset, database, mean file, net or caffemodel",

@@ -124,7 +124,7 @@ def _load(solver: "CaffeSolver", flags: SimpleNamespace) -> None:
 @contextmanager
 def _tracking(solver: "CaffeSolver", flags: SimpleNamespace) -> Iterator[None]:
     from recaffe.pycaffe.solver_log import TrackedLog
-    from recaffe.workflow.tracking import mlflow_run
+    from recaffe.workflow.tracking.tracker import mlflow_run
 
     fields = solver.param.ListFields()
     settings = {f"solver.{field.name}": str(value) for field, value in fields if not field.message_type}

@@ -3,6 +3,23 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from recaffe.errors import ConfigError, refuse_idle, suggestion
+
+_OF_FILES = ["own", "camvid", "voc", "sbd"]
+_LAYOUTS_BY_KEY = {
+    "shapes": ["shapes"],
+    "voc_root": ["sbd"],
+    **dict.fromkeys(["images", "masks", "split_lists", "val_fraction"], ("own",)),
+    **dict.fromkeys(["pair_by", "image_suffix", "mask_suffix", "skip_unpaired"], ("own", "camvid")),
+    **dict.fromkeys(["root", "classes", "ignore", "palettes", "blended_edges", "masks_drawn_on"], _OF_FILES),
+}
+_CHOICES = {
+    "layout": ["shapes", *_OF_FILES],
+    "pair_by": ["name", "number"],
+    "palettes": ["indices", "colours"],
+    "masks_drawn_on": ["upright", "stored"],
+}
+
 
 @dataclass
 class ClassConfig:
@@ -56,3 +73,13 @@ class DatasetConfig:
     """Gives pixels that JPEG or anti-aliasing has blended to the nearest class around them."""
     masks_drawn_on: str | None = None
     """Where EXIF turns an image and the sizes cannot tell: the `upright` image, or its pixels as `stored`."""
+
+    def __post_init__(self) -> None:
+        for key, known in _CHOICES.items():
+            if (value := getattr(self, key)) not in (*known, None):
+                raise ConfigError(f'dataset.{key} is "{value}". {suggestion(value, known)}')
+        if not 0 <= self.val_fraction < 1:
+            raise ConfigError(f"dataset.val_fraction is {self.val_fraction}. Give a fraction from 0 to below 1.")
+
+    def check_use(self) -> None:
+        refuse_idle("dataset", self, "layout", _LAYOUTS_BY_KEY)

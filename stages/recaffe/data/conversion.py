@@ -42,6 +42,12 @@ def convert_dataset(config: DatasetConfig, out: Path) -> str:
                 faults.append(str(outcome))
     if faults:
         raise DataError(fault_list(faults))
+    for split in "train", "val":
+        if not any(audit.splits[split].class_pixels):
+            raise DataError(
+                f'Every pixel of the {split} masks of "{config.name}" is ignored. '
+                "Move the values that mean a class from dataset.ignore to dataset.classes, or add labelled images."
+            )
 
     description = {
         "name": config.name,

@@ -1,6 +1,6 @@
 """Where each kind of dataset keeps its images and masks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from recaffe.data.pair_lists import assign_splits
 from recaffe.data.pairing import pair_up
 from recaffe.data.pairs import Pair
 from recaffe.data.samples import Loaded, Sample, Source
-from recaffe.errors import ConfigError, DataError, located, suggestion
+from recaffe.errors import AbsentError, DataError, located
 
 SEG11VALID = Path(__file__).with_name("seg11valid.txt")
 """The ids of PASCAL VOC 2011's val images that are not in SBD's train list, as Long, Shelhamer and Darrell published
@@ -29,6 +29,7 @@ _SBD_SOURCE = (
     "Unpack https://www2.eecs.berkeley.edu/Research/Projects/CS/vision/grouping/semantic_contours/benchmark.tgz "
     "and move benchmark_RELEASE/dataset"
 )
+_SOURCES = {"camvid": _CAMVID_SOURCE, "voc": _VOC_SOURCE, "sbd": _SBD_SOURCE}
 
 
 def open_source(config: DatasetConfig) -> Source:
@@ -37,31 +38,45 @@ def open_source(config: DatasetConfig) -> Source:
     return paired_source(config, find_pairs(config))
 
 
-def source_files(config: DatasetConfig) -> list[Path]:
-    """The raw files whose names and content decide what conversion writes."""
+def source_files(config: DatasetConfig) -> dict[str, Path]:
+    """The raw files that decide what conversion writes, each under its part in that, wherever it lies."""
     if config.layout == "shapes":
-        return []
-    files = {path for pair in find_pairs(config) for path in (pair.image, pair.mask)}
-    lists = {
-        "voc": [_voc_list(Path(config.root), split) for split in ("train", "val")],
-        "sbd": [Path(config.root, "train.txt"), SEG11VALID],
-        "own": [Path(config.root, file) for file in (*config.masks, *config.split_lists.values())],
+        return {}
+    files = {}
+    for index, pair in enumerate(find_pairs(config)):
+        for role, path in ("image", pair.image), ("mask", pair.mask):
+            files[f"{index} {pair.split} {pair.name} {role}{path.suffix.lower()}"] = path
+    return files
+
+
+def places_of(config: DatasetConfig) -> dict[str, list[str]]:
+    """For `root` and `voc_root`, the files and folders below it without which the dataset is not there."""
+    places: dict[str, dict[str, list[str]]] = {
+        "shapes": {},
+        "own": {"root": [config.images, *config.masks]},
+        "camvid": {"root": ["train", "trainannot", "val", "valannot"]},
+        "voc": {"root": ["JPEGImages", "SegmentationClass", "ImageSets/Segmentation"]},
+        "sbd": {"root": ["img", "cls", "train.txt"], "voc_root": ["JPEGImages", "SegmentationClass"]},
     }
-    return sorted(files.union(filter(Path.is_file, lists.get(config.layout, []))))
+    return places[config.layout]
+
+
+def first_missing(root: Path, parts: Iterable[str]) -> Path | None:
+    """A folder that is empty, as a disk's mount point is, or has only DVC's notes of its files, counts as missing."""
+
+    def is_there(path: Path) -> bool:
+        below = (each for each in path.rglob("[!.]*") if each.suffix != ".dvc")
+        return path.is_file() or any(each.is_file() or each.is_symlink() for each in below)
+
+    return next((root / part for part in parts if not is_there(root / part)), None)
 
 
 def find_pairs(config: DatasetConfig) -> list[Pair]:
-    choices = {
-        "layout": ["shapes", *_LAYOUTS],
-        "pair_by": ["name", "number"],
-        "palettes": ["indices", "colours"],
-        "masks_drawn_on": ["upright", "stored"],
-    }
-    for key, known in choices.items():
-        if (value := getattr(config, key)) not in (*known, None):
-            raise ConfigError(f'dataset.{key} is "{value}". {suggestion(value, known)}')
-    if not 0 <= config.val_fraction < 1:
-        raise ConfigError(f"dataset.val_fraction is {config.val_fraction}. Give a fraction from 0 to below 1.")
+    for key, parts in places_of(config).items():
+        if missing := first_missing(Path(getattr(config, key)), parts):
+            source = _VOC_SOURCE if key == "voc_root" else _SOURCES.get(config.layout)
+            advice = f" {source} to {getattr(config, key)}." if source else ""
+            raise AbsentError(f'The dataset "{config.name}" has nothing at {missing}.{advice}')
     return _LAYOUTS[config.layout](config)
 
 
@@ -101,13 +116,10 @@ def _shapes(config: DatasetConfig) -> Source:
 
 
 def _own(config: DatasetConfig) -> list[Pair]:
-    if not Path(config.root).is_dir():
-        raise DataError(f'The dataset "{config.name}" is not at {config.root}. Put it there, or change dataset.root.')
     return assign_splits(pair_up(config).checked(config), config)
 
 
 def _camvid(config: DatasetConfig) -> list[Pair]:
-    _require(config.root, "root", ["train", "trainannot", "val", "valannot"], _CAMVID_SOURCE)
     pairs = []
     for split in ("train", "val", "test"):
         if Path(config.root, split).is_dir():
@@ -117,13 +129,12 @@ def _camvid(config: DatasetConfig) -> list[Pair]:
 
 
 def _voc(config: DatasetConfig) -> list[Pair]:
-    root = _require(config.root, "root", ["JPEGImages", "SegmentationClass", "ImageSets/Segmentation"], _VOC_SOURCE)
+    root = Path(config.root)
     return [pair for split in ("train", "val") for pair in _voc_pairs(root, _voc_list(root, split), split)]
 
 
 def _sbd(config: DatasetConfig) -> list[Pair]:
-    root = _require(config.root, "root", ["img", "cls", "train.txt"], _SBD_SOURCE)
-    voc_root = _require(config.voc_root, "voc_root", ["JPEGImages", "SegmentationClass"], _VOC_SOURCE)
+    root, voc_root = Path(config.root), Path(config.voc_root)
     train = _pairs_by_id(root / "train.txt", "train", root / "img", root / "cls", ".mat")
     return train + _voc_pairs(voc_root, SEG11VALID, "val")
 
@@ -148,11 +159,3 @@ def _pairs_by_id(ids: Path, split: str, images: Path, masks: Path, mask_suffix: 
     if faults:
         raise DataError(fault_list(faults, "Unpack the dataset again."))
     return pairs
-
-
-def _require(root: str, key: str, parts: list[str], source: str) -> Path:
-    if missing := [part for part in parts if not Path(root, part).exists()]:
-        raise DataError(
-            f"{Path(root, missing[0])} is missing. {source} to {root}, or set dataset.{key} to where it is."
-        )
-    return Path(root)

@@ -57,9 +57,12 @@ def predict_files(model: "Segmenter", outputs: Mapping[Path, Path], overlays: bo
     paths, failures = list(outputs), []
 
     def write(output: Path, image: np.ndarray, labels: np.ndarray) -> None:
+        beside = output.with_suffix(OVERLAY_SUFFIX)
+        if beside not in outputs and made_by_recaffe(beside):  # It shows the prediction that is being replaced.
+            beside.unlink()
         write_label_png(output, labels, model.palette)
         if overlays:
-            write_picture(output.with_suffix(OVERLAY_SUFFIX), overlay(image, labels, model.palette))
+            write_picture(beside, overlay(image, labels, model.palette))
 
     with ThreadPoolExecutor(1) as helper:
         reading, writing = None, None

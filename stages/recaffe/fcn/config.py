@@ -2,10 +2,17 @@
 
 from dataclasses import dataclass, field
 
-from recaffe.errors import ConfigError, suggestion
+from recaffe.errors import ConfigError, refuse_idle, suggestion
 
 ARCHITECTURES = ("tiny", "fcn", "resnet18", "resnet50", "custom")
 HUB_PREFIX = "hf://"
+
+_ARCHITECTURES_BY_KEY = {
+    "stride": ["fcn"],
+    "at_once": ["fcn"],
+    "width": ["tiny", "resnet18", "resnet50"],
+    "prototxt": ["custom"],
+}
 
 
 @dataclass
@@ -39,6 +46,11 @@ class ModelConfig:
             raise ConfigError(f"model.width is {self.width}. Make it 2 or more.")
         if self.stride not in (32, 16, 8):
             raise ConfigError(f"model.stride is {self.stride}. Make it 32, 16 or 8.")
+
+    def check_use(self) -> None:
+        refuse_idle("model", self, "architecture", _ARCHITECTURES_BY_KEY)
+        if self.at_once and self.stride == 32:
+            raise ConfigError("model.at_once scales the skips, and stride 32 has none. Remove it, or choose fcn8s.")
 
 
 @dataclass

@@ -2,7 +2,9 @@
 
 import ast
 import math
+from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from recaffe.errors import FormatError, NetError
 from recaffe.fcn.architectures import FROZEN, INPUT_SCALE
@@ -46,7 +48,7 @@ def custom(path: PathLike, classes: int, scale_input: bool = False) -> schema.Ne
     return net
 
 
-def named_mean(path: PathLike) -> list[float] | None:
+def named_mean(path: PathLike, locate: Callable[[str], Path] = Path) -> list[float] | None:
     """From the data layer's `transform_param`, or from a `param_str` in the manner of FCN's data layers."""
     source = _main_branch(_training_net(path), path)[0]
     with suppress(ValueError, SyntaxError, TypeError, KeyError):
@@ -55,7 +57,7 @@ def named_mean(path: PathLike) -> list[float] | None:
     means = list(source.transform_param.mean_value)
     if file := source.transform_param.mean_file:
         try:
-            means = read_blob(file).mean((-2, -1)).ravel().tolist()
+            means = read_blob(locate(file)).mean((-2, -1)).ravel().tolist()
         except FormatError as error:
             raise FormatError(f"{place_of(source, path)} names a mean file. {error} Or set model.mean.") from None
     return means * 3 if len(means) == 1 else means or None

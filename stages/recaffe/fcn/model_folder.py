@@ -1,20 +1,21 @@
 """A model as a folder: its net, its weights, and the facts that Caffe's files have no place for."""
 
 import operator
-from dataclasses import asdict, dataclass
+import os
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from recaffe.errors import FormatError
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike, read_json, write_json
-from recaffe.formats.prototxt import write_prototxt
-from recaffe.net.loading import load_deployed
-from recaffe.net.network import Network
+from recaffe.formats.prototxt import read_net, write_prototxt
 
 DEPLOY, WEIGHTS, CARD = "deploy.prototxt", "model.caffemodel", "model.json"
+REPORT, TRAIN_NET, SNAPSHOTS = "report.json", "train.prototxt", "snapshots"
+CHECKPOINTS = "checkpoints"
+"""The folder of what only an unfinished training needs."""
 
 
 @dataclass
@@ -26,6 +27,8 @@ class ModelCard:
     """RGB."""
     size_multiple: int = 1
     """The net takes only heights and widths that this divides, so images are padded."""
+    trained_with: dict[str, str] | None = None
+    """The software, the device and the precision. Since format 2."""
 
     @classmethod
     def read(cls, folder: PathLike) -> "ModelCard":
@@ -43,19 +46,26 @@ class ModelCard:
             raise FormatError(f"{path} needs a mean of three values, classes, and a colour for each. Restore the file.")
         return card
 
+    def write(self, folder: Path) -> None:
+        facts = {key: value for key, value in asdict(self).items() if value is not None}
+        write_json(folder / CARD, facts, version=2 if self.trained_with else 1)
+
 
 def write_description(folder: Path, definition: schema.NetParameter, card: ModelCard) -> None:
     """All of a model folder but the weights."""
     write_prototxt(folder / DEPLOY, definition)
-    write_json(folder / CARD, asdict(card))
+    card.write(folder)
 
 
-@torch.inference_mode(False)  # Its tensors have no version, by which folded weights are kept fresh.
-def load_model(folder: PathLike, device: torch.device) -> tuple[Network, ModelCard]:
-    card, deploy = ModelCard.read(folder), Path(folder, DEPLOY)
-    net = load_deployed(deploy, Path(folder, WEIGHTS), device)
-    if (channels := net.shapes[net.value("score")][1]) != len(card.classes):
-        raise FormatError(
-            f"{deploy} scores {channels} classes, but {CARD} names {len(card.classes)}. Restore the folder's own files."
-        )
-    return net, card
+def describe_anew(folder: Path, start: Path, dataset: Path) -> None:
+    """Gives a copy of a trained model the names and colours that its classes have now, and its data's place."""
+    named = ModelCard.read(start)
+    replace(ModelCard.read(folder), classes=named.classes, palette=named.palette).write(folder)
+    if (folder / TRAIN_NET).exists():  # A user's own train script may write none.
+        write_train_net(folder, read_net(folder / TRAIN_NET), dataset)
+
+
+def write_train_net(folder: Path, net: schema.NetParameter, dataset: Path) -> None:
+    """With the dataset's path as seen from the folder, like the paths in solver.prototxt."""
+    net.layer[0].segmentation_data_param.source = os.path.relpath(dataset, folder)
+    write_prototxt(folder / TRAIN_NET, net)

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,12 +12,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from recaffe.data.images import read_image
-from recaffe.errors import DataError
+from recaffe.errors import DataError, FormatError
 from recaffe.fcn.config import PredictionConfig
-from recaffe.fcn.model_folder import ModelCard, load_model
+from recaffe.fcn.model_folder import CARD, DEPLOY, WEIGHTS, ModelCard
 from recaffe.formats.files import PathLike
 from recaffe.layers.transfer import to_device
 from recaffe.net.hardware import choose_device
+from recaffe.net.loading import load_deployed
 from recaffe.net.network import Network
 
 Region = tuple[slice, slice]
@@ -100,6 +102,17 @@ class Segmenter:
             if max(map(math.prod, shapes.values())) * max(1, *self.config.scales) ** 2 <= budget:
                 return side
         return 256
+
+
+@torch.inference_mode(False)  # Its tensors have no version, by which folded weights are kept fresh.
+def load_model(folder: PathLike, device: torch.device) -> tuple[Network, ModelCard]:
+    card, deploy = ModelCard.read(folder), Path(folder, DEPLOY)
+    net = load_deployed(deploy, Path(folder, WEIGHTS), device)
+    if (channels := net.shapes[net.value("score")][1]) != len(card.classes):
+        raise FormatError(
+            f"{deploy} scores {channels} classes, but {CARD} names {len(card.classes)}. Restore the folder's own files."
+        )
+    return net, card
 
 
 def best_class(scores: Tensor) -> Tensor:

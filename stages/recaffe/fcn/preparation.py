@@ -1,15 +1,17 @@
 """The surgery stage: a net for the dataset's classes, with its starting weights."""
 
+import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from recaffe.data.dataset import Dataset, Split
-from recaffe.errors import located
+from recaffe.errors import NetError, located
 from recaffe.fcn import architectures, custom
 from recaffe.fcn.architectures import HUB_SKIP_SCALES, INPUT_SCALE, PAPER_SKIP_SCALES
 from recaffe.fcn.config import HUB_PREFIX, ModelConfig
-from recaffe.fcn.model_folder import WEIGHTS, ModelCard, write_description
+from recaffe.fcn.model_folder import REPORT, WEIGHTS, ModelCard, write_description
 from recaffe.fcn.pretrained import Pretrained, pretrained
 from recaffe.fcn.probing import heads, size_multiple
 from recaffe.fcn.surgery import interpolate_empty, transplant
@@ -22,9 +24,17 @@ from recaffe.solver.checks import check_upsampling
 FAINT_SPAN = 32
 """Grey levels."""
 
+_ENCODER_LAYER = re.compile(r"layer\d\.\d+\..*|conv\d_\d|features\.\d+")
+"""As ResNets and VGGs name them. `tiny` has names of VGG's kind."""
 
-def prepare_model(model: ModelConfig, dataset: Path, mean: Path, out: Path, seed: int) -> None:
-    """Fills `out` as a model folder, with a report of what became of each layer."""
+
+def prepare_model(
+    model: ModelConfig, dataset: Path, mean: Path, out: Path, seed: int, locate: Callable[[str], Path] = Path
+) -> None:
+    """Fills `out` as a model folder, with a report of what became of each layer.
+
+    `locate` finds a file that the user's net names.
+    """
     data, source = Dataset(dataset), pretrained(model)
     dataset_mean = read_json(mean / "mean.json")["channel_means"]
     if str(model.weights).startswith(HUB_PREFIX):
@@ -35,11 +45,12 @@ def prepare_model(model: ModelConfig, dataset: Path, mean: Path, out: Path, seed
 
     net = Network(definition, schema.TEST, Context(seed, source=model.prototxt))
     with located(model.weights):
+        _check_depth(model, source, net)
         outcomes = transplant(net, source.weights) if model.weights else {}
     outcomes |= dict.fromkeys(interpolate_empty(net), "interpolated")
     check_upsampling(net)
 
-    input_mean, origin = _input_mean(model, source, dataset_mean)
+    input_mean, origin = _input_mean(model, source, dataset_mean, locate)
     palette = [list(colour) for colour in data.palette]
     card = ModelCard(list(input_mean), data.classes, palette, size_multiple(net))
     write_description(out, definition, card)
@@ -57,13 +68,15 @@ def _stretch_faint_images(source: Pretrained, split: Split, dataset_mean: list[f
         print(f"The images span only {span:.3g} of 255 grey levels, so the net stretches them about their own mean.")
 
 
-def _input_mean(model: ModelConfig, source: Pretrained, dataset_mean: list[float]) -> tuple[list[float], str]:
+def _input_mean(
+    model: ModelConfig, source: Pretrained, dataset_mean: list[float], locate: Callable[[str], Path]
+) -> tuple[list[float], str]:
     """And where it comes from."""
     if model.mean:
         return model.mean, "model.mean"
     if source.mean:
         return source.mean, "the weights"
-    if model.architecture == "custom" and (named := custom.named_mean(str(model.prototxt))):
+    if model.architecture == "custom" and (named := custom.named_mean(str(model.prototxt), locate)):
         return named, "the net's data layer"
     return dataset_mean, "the dataset"
 
@@ -80,6 +93,17 @@ def _definition(model: ModelConfig, classes: int, scale_input: bool) -> schema.N
         net = architectures.resnet(classes, int(model.architecture.removeprefix("resnet")), model.width, scale_input)
     net.name = model.name
     return net
+
+
+def _check_depth(model: ModelConfig, source: Pretrained, net: Network) -> None:
+    """The first blocks of a deeper encoder fit a shallower one, but compute nothing of use without the rest."""
+    names = {layer.name for layer in net.layers}
+    surplus = [name for name in source.weights if name not in names and _ENCODER_LAYER.fullmatch(name)]
+    if surplus and model.architecture != "custom" and not names.isdisjoint(source.weights):
+        raise NetError(
+            f"These are the weights of another encoder, with {len(surplus)} layers that {model.name} lacks: "
+            f"{_listed(surplus)}. Choose the model that they belong to, or other weights."
+        )
 
 
 def _drop_other_classes(source: Pretrained, definition: schema.NetParameter, classes: list[str]) -> None:
@@ -113,8 +137,15 @@ def _report(net: Network, outcomes: dict[str, str], source: Pretrained, out: Pat
         for layer in net.layers
         if layer.blobs
     }
-    write_json(out / "report.json", {"layers": layers, "unused": sorted(source.weights.keys() - layers.keys())})
+    unused = sorted(source.weights.keys() - layers.keys())
+    revision = {"revision": source.revision} if source.revision else {}
+    write_json(out / REPORT, {"layers": layers, "unused": unused, **revision})
     for outcome in "copied", "reshaped", "interpolated", "fresh":
         if names := [name for name, layer in layers.items() if layer["outcome"] == outcome]:
-            listed = ", ".join(names if len(names) <= 6 else [*names[:3], "…", *names[-2:]])
-            print(f"{len(names):4} {outcome}: {listed}")
+            print(f"{len(names):4} {outcome}: {_listed(names)}")
+    if unused:
+        print(f"{len(unused):4} of the source's layers unused: {_listed(unused)}")
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names if len(names) <= 6 else [*names[:3], "…", *names[-2:]])

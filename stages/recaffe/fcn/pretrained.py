@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,8 @@ class Pretrained:
     """BGR; None if it is not known."""
     classes: list[str] | None = None
     """What the heads were trained to tell apart, if that is known."""
+    revision: str | None = None
+    """The hub's commit, where the address leaves that open."""
 
 
 def pretrained(model: ModelConfig) -> Pretrained:
@@ -49,7 +51,10 @@ def from_hub(address: str) -> Pretrained:
     settings = json.loads(read_text(_download(address, "config.json"))).get("pretrained_cfg")
     if not settings:
         raise FormatError(f"{address} is not one of timm's models. Choose a VGG-16, ResNet-18 or ResNet-50 of theirs.")
-    return from_timm(load_file(_download(address, "model.safetensors")), settings["mean"], settings["std"])
+    weights = _download(address, "model.safetensors")
+    commit = Path(weights).parent.name
+    source = from_timm(load_file(weights), settings["mean"], settings["std"])
+    return source if address.endswith(commit) else replace(source, revision=commit)
 
 
 def from_timm(tensors: dict[str, np.ndarray], rgb_mean: list[float], rgb_deviation: list[float]) -> Pretrained:

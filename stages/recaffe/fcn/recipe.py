@@ -26,8 +26,6 @@ class Recipe:
     workers: int = 2
 
     def solver_parameter(self, train_net: schema.NetParameter, snapshots: Path) -> schema.SolverParameter:
-        if self.seed < 0:
-            raise ConfigError(f"seed is {self.seed}. Make it 0 or more.")
         param = self.solver.parameter()
         param.train_net_param.CopyFrom(train_net)
         param.random_seed, param.snapshot_prefix = self.seed, os.path.relpath(snapshots / "model")

@@ -1,23 +1,33 @@
 """The train stage: steps the solver, scores `val` on the way, and keeps the best model."""
 
 import json
-import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from tqdm import tqdm
 
 from recaffe.data.dataset import Dataset
 from recaffe.fcn import pictures
 from recaffe.fcn.checkpoints import Checkpoints, Row
 from recaffe.fcn.evaluation import evaluate
-from recaffe.fcn.model_folder import DEPLOY, WEIGHTS, ModelCard, write_description
+from recaffe.fcn.model_folder import (
+    CHECKPOINTS,
+    DEPLOY,
+    SNAPSHOTS,
+    TRAIN_NET,
+    WEIGHTS,
+    ModelCard,
+    write_description,
+    write_train_net,
+)
 from recaffe.fcn.prediction import Segmenter
 from recaffe.fcn.recipe import Recipe
 from recaffe.fcn.tracker import Tracker
@@ -26,7 +36,7 @@ from recaffe.formats.files import write_text
 from recaffe.formats.prototxt import read_net, write_prototxt
 from recaffe.layers.layer import Context
 from recaffe.net.costs import is_heavy_on_single_images
-from recaffe.net.hardware import choose_device, choose_precision, keep_few_kernels
+from recaffe.net.hardware import choose_device, choose_precision, hardware_names, keep_few_kernels
 from recaffe.net.loading import load_weights
 from recaffe.net.network import Network
 from recaffe.solver import parallel
@@ -37,38 +47,48 @@ def train(
     recipe: Recipe,
     dataset: Path,
     start: Path,
-    work: Path,
-    out: Path | None,
+    out: Path,
     tracker: Tracker,
+    software: Mapping[str, str],
     owns_process: bool = False,
 ) -> None:
-    """Trains the model folder `start`, or goes on from a snapshot in `work`, and fills `out` as a model folder.
+    """Trains the model folder `start` into the model folder `out`, or goes on from a snapshot there.
 
-    Every rank calls this, and only rank 0 touches `work` and `out`. After SIGINT or SIGTERM it takes a snapshot and
-    raises KeyboardInterrupt. `owns_process` says that no other net will train after this one, as it may in a sweep.
+    Every rank calls this, and only rank 0 touches `out`. After SIGINT or SIGTERM it takes a snapshot and raises
+    KeyboardInterrupt. `owns_process` says that no other net will train after this one, as it may in a sweep.
     """
-    run = Training(recipe, Dataset(dataset), start, work, tracker)
+    run = Training(recipe, Dataset(dataset), start, out, tracker, software)
     if owns_process and not recipe.augment.crop_size and is_heavy_on_single_images(run.solver.net):
         keep_few_kernels()
     run.to_the_end()
-    if out:
-        run.write(out)
+    if run.is_first:
+        run.write()
+
+
+def hardware_for(device: str, precision: str, dataset: Dataset) -> tuple[torch.device, torch.dtype]:
+    """What the two settings mean for this data on this machine."""
+    chosen = choose_device(device)
+    is_deep = dataset.splits["val"][0][0].dtype != np.uint8  # bfloat16 has only 8 bits for a pixel.
+    return chosen, choose_precision("float32" if is_deep and precision == "auto" else precision, chosen)
 
 
 class Training:
-    def __init__(self, recipe: Recipe, dataset: Dataset, start: Path, work: Path, tracker: Tracker) -> None:
-        self.config, self.val, self.tracker = recipe.solver, dataset.splits["val"], tracker
-        self.deploy, self.card = read_net(start / DEPLOY), ModelCard.read(start)
-        self.is_first = parallel.rank() == 0
+    def __init__(
+        self, recipe: Recipe, dataset: Dataset, start: Path, out: Path, tracker: Tracker, software: Mapping[str, str]
+    ) -> None:
+        self.config, self.dataset, self.out, self.tracker = recipe.solver, dataset, out, tracker
+        self.val, self.is_first = dataset.splits["val"], parallel.rank() == 0
+        device, precision = hardware_for(recipe.device, recipe.precision, dataset)
+        trained_with = {**software, **hardware_names(device, precision)}
+        self.deploy, self.card = read_net(start / DEPLOY), replace(ModelCard.read(start), trained_with=trained_with)
 
-        device = choose_device(recipe.device)
-        param = recipe.solver_parameter(recipe.train_net(self.deploy, self.card, dataset), work)
-        is_deep = self.val[0][0].dtype != np.uint8  # bfloat16 has only 8 bits for a pixel.
-        precision = "float32" if is_deep and recipe.precision == "auto" else recipe.precision
-        self.solver = Solver(param, device, choose_precision(precision, device))
+        param = recipe.solver_parameter(recipe.train_net(self.deploy, self.card, dataset), out / CHECKPOINTS)
+        self.solver = Solver(param, device, precision)
         self.solver.check_snapshots()
-        self.checkpoints = Checkpoints(self.solver, work, recipe.solver.keep_snapshots)
+        self.checkpoints = Checkpoints(self.solver, out, recipe.solver.keep_snapshots)
         if self.is_first:
+            print(f"Training on {trained_with['device']} in {trained_with['precision']}", flush=True)
+            write_description(out, self.deploy, self.card)
             self.solver.monitor = self.checkpoints
             if self.checkpoints.resume():
                 print(f"Resuming from iteration {self.solver.iter}", flush=True)
@@ -152,15 +172,13 @@ class Training:
             sheet = pictures.prediction_sheet(self.val, result.predictions, result.image_ius, self.card)
             self.tracker.log_image("val/prediction", sheet, iteration)
 
-    def write(self, out: Path) -> None:
-        write_description(out, self.deploy, self.card)
-        self.checkpoints.hand_over(out / WEIGHTS, out / "snapshots")
+    def write(self) -> None:
+        out = self.out
+        self.checkpoints.hand_over()
         param = schema.SolverParameter.FromString(self.solver.param.SerializeToString())
-        data = param.train_net_param.layer[0].segmentation_data_param
-        data.source = os.path.relpath(data.source, out)  # Like the other two paths, as seen from the model's folder.
-        write_prototxt(out / "train.prototxt", param.train_net_param)
+        write_train_net(out, param.train_net_param, self.dataset.folder)
         param.ClearField("train_net_param")
-        param.train_net, param.snapshot_prefix = "train.prototxt", "snapshots/model"
+        param.train_net, param.snapshot_prefix = TRAIN_NET, f"{SNAPSHOTS}/model"
         write_prototxt(out / "solver.prototxt", param)
         for name, rows in ("curves", self.record.curves), ("val", self.record.val):
             write_text(out / f"{name}.json", json.dumps(rows, indent=1) + "\n")

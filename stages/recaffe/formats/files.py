@@ -8,19 +8,27 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from recaffe.errors import FormatError, OutputError
+from recaffe.errors import FormatError, OutputError, ReadError
 
 PathLike = str | os.PathLike[str]
 
-FORMAT_VERSION = 1
-"""Of our own JSON files."""
+FORMAT_VERSION = 2
+"""The newest of our own JSON files. Each carries the oldest that describes it, so that older releases read most."""
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
+        raise FormatError(f"{path}: {error.strerror}. Check the path.") from None
+    except OSError as error:
+        raise ReadError(f"{path}: {error.strerror}. Check the path, its permissions and the disk.") from None
 
 
 def read_bytes(path: PathLike) -> bytes:
-    try:
+    with reading(path):
         return Path(path).read_bytes()
-    except OSError as error:
-        raise FormatError(f"{path}: {error.strerror}. Check the path.") from None
 
 
 def read_text(path: PathLike) -> str:
@@ -46,13 +54,31 @@ def read_json(path: PathLike) -> dict[str, Any]:
     return content
 
 
-def write_json(path: PathLike, content: dict[str, Any]) -> None:
-    write_text(path, json.dumps({"format": FORMAT_VERSION, **content}, indent=2, ensure_ascii=False) + "\n")
+def json_text(content: dict[str, Any], version: int = 1) -> str:
+    return json.dumps({"format": version, **content}, indent=2, ensure_ascii=False) + "\n"
+
+
+def write_json(path: PathLike, content: dict[str, Any], version: int = 1) -> None:
+    write_text(path, json_text(content, version))
+
+
+def write_bytes(path: PathLike, content: bytes) -> None:
+    with output_file(path) as partial:
+        partial.write_bytes(content)
 
 
 def write_text(path: PathLike, text: str) -> None:
     with output_file(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """For files that are only ever replaced, and never changed in place."""
+    with output_file(target) as partial:
+        try:
+            os.link(source.resolve(), partial)
+        except OSError:  # Another file system, or one without links.
+            shutil.copyfile(source, partial)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import codecs
 from pathlib import Path
 
 from recaffe.errors import FormatError
-from recaffe.formats.files import PathLike
+from recaffe.formats.files import PathLike, reading
 
 _IMPOSTORS: dict[bytes | tuple[bytes, ...], str] = {
     b"version https://git-lfs": "a Git LFS pointer, not {}. Fetch the file with `git lfs pull`.",
@@ -17,11 +17,8 @@ _IMPOSTORS: dict[bytes | tuple[bytes, ...], str] = {
 
 def first_bytes(path: PathLike, wanted: str) -> bytes:
     """The start of a file. Refuses what a failed download or a slip leaves in the place of `wanted`: "a caffemodel"."""
-    try:
-        with Path(path).open("rb") as file:
-            start = file.read(4096)
-    except OSError as error:
-        raise FormatError(f"{path}: {error.strerror}. Check the path.") from None
+    with reading(path), Path(path).open("rb") as file:
+        start = file.read(4096)
     if not start:
         raise FormatError(f"{path} is empty, and should be {wanted}. Get the file again.")
     for signature, description in _IMPOSTORS.items():

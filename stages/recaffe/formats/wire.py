@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from recaffe.errors import FormatError, OutputError
 from recaffe.formats import schema
 from recaffe.formats.blobs import shape_of, to_array
-from recaffe.formats.files import PathLike, output_file
+from recaffe.formats.files import PathLike, output_file, reading
 
 MAX_MESSAGE_BYTES = 2**31 - 1
 """Protobuf's limit, past which Caffe could not read the file."""
@@ -33,12 +33,11 @@ class Field(NamedTuple):
 
 
 def read_message(path: PathLike) -> memoryview:
-    try:
-        if Path(path).stat().st_size > MAX_MESSAGE_BYTES:
+    with reading(path), Path(path).open("rb") as file:
+        if (size := Path(path).stat().st_size) > MAX_MESSAGE_BYTES:
             raise FormatError(f"{path} is over 2 GB, the limit for Caffe's binary files. Check that it is one.")
-        return np.fromfile(path, np.uint8).data
-    except OSError as error:
-        raise FormatError(f"{path}: {error.strerror}. Check the path.") from None
+        content = np.empty(size, np.uint8).data
+        return content[: file.readinto(content)]
 
 
 def fields(message: memoryview) -> Iterator[Field]:

@@ -29,6 +29,11 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if name == "bfloat16" or (name == "auto" and has_bfloat16(device)) else torch.float32
 
 
+def hardware_names(device: torch.device, precision: torch.dtype) -> dict[str, str]:
+    """The values of the two settings that ask for these."""
+    return {"device": device.type, "precision": str(precision).removeprefix("torch.")}
+
+
 def has_bfloat16(device: torch.device) -> bool:
     """In hardware: where it is emulated, it is slower than float32."""
     if device.type == "cuda":

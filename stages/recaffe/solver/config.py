@@ -2,8 +2,20 @@
 
 from dataclasses import asdict, dataclass, field
 
-from recaffe.errors import ConfigError
+from recaffe.errors import ConfigError, refuse_idle
 from recaffe.formats import schema
+
+_POLICIES_BY_KEY = {
+    "power": ["poly", "inv"],
+    "gamma": ["step", "multistep", "exp", "inv", "sigmoid"],
+    "stepsize": ["step", "sigmoid"],
+    "stepvalue": ["multistep"],
+}
+_TYPES_BY_KEY = {
+    "momentum2": ["Adam", "AdamW", "Muon"],
+    "rms_decay": ["RMSProp"],
+    "delta": ["AdaDelta", "AdaGrad", "Adam", "AdamW", "Muon", "RMSProp"],
+}
 
 
 @dataclass
@@ -47,6 +59,10 @@ class SolverConfig:
                 raise ConfigError(f"solver.{key} is {getattr(self, key)}. Make it 0 or more, and below 2³¹.")
         if not 0 <= self.warmup <= 1:
             raise ConfigError(f"solver.warmup is {self.warmup}. It is a fraction of max_iter: make it 0 to 1.")
+
+    def check_use(self) -> None:
+        refuse_idle("solver", self, "lr_policy", _POLICIES_BY_KEY)
+        refuse_idle("solver", self, "type", _TYPES_BY_KEY)
 
     def parameter(self) -> schema.SolverParameter:
         fields = schema.SolverParameter.DESCRIPTOR.fields_by_name

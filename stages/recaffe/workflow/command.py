@@ -12,52 +12,91 @@ from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
 from recaffe.errors import ConfigError
+from recaffe.formats.files import write_text
 from recaffe.workflow import config, ranks
 from recaffe.workflow.exits import reported
-from recaffe.workflow.job import Job, project_of
-from recaffe.workflow.resolved import check_resolved, write_resolved
-from recaffe.workflow.sweeps import listed_values, new_folder, open_sweep, run_and_score
+from recaffe.workflow.job import Job
+from recaffe.workflow.pipeline import STAGES
+from recaffe.workflow.places import LOCAL, Places, shown
+from recaffe.workflow.resolved import RESOLVED, changes_since, resolved_text
+from recaffe.workflow.scripts import Scripts
+from recaffe.workflow.stage import Build
+from recaffe.workflow.sweeps import SCORED, listed_values, new_folder, open_sweep, run_and_score
+from recaffe.workflow.tracking.delivery import catch_up
+from recaffe.workflow.trainings import Trainings
+from recaffe.workflow.workspace.manifest import check_workspace, tell_of_other_build
 
 SWEEP_FLAGS = {"-m", "--multirun", "hydra.mode=MULTIRUN"}
 
 
 def configure(script: str) -> None:
-    root = Path(script).resolve().parents[1]
+    """Writes resolved.yaml, once all is checked: after that, DVC deletes the outputs of the stages that must run."""
+    places = Places(Path(script).resolve().parents[1])
     with reported():
         if sys.argv[1:]:
             raise ConfigError("configure takes no arguments. It reads params.yaml, and writes resolved.yaml.")
-        job = Job(root, config.compose(root), root / "artifacts")
-        write_resolved(job)
-        job.clear_recorded_work()
+        check_workspace(places.root)
+        tell_of_other_build(places.root)
+        job = Job(places, Scripts(places.root), config.compose(places.root), places.artifacts)
+        _check_lasting(job)
+        text = resolved_text(job.values, {stage: job.digests_of(stage) for stage in STAGES})
+        Trainings(places).keep_tracked()
+        write_text(places.root / RESOLVED, text)
+        for path, place in places.elsewhere.items():
+            print(f"{LOCAL} says that {path} is at {place}")
+        for stage, lack in job.absent.items():
+            print(f"{lack} What {stage} made of it serves instead.")
+        catch_up(places.project)
 
 
-def run_stage(script: str) -> None:
+def run_stage(script: str, build: Build) -> None:
     """Runs the `build` function of a script in a workspace's stages/ folder, once or as a sweep."""
-    root, stage = Path(script).resolve().parents[1], Path(script).stem
+    places, stage = Places(Path(script).resolve().parents[1]), Path(script).stem
+    root = places.root
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us.
     with reported(), ExitStack() as stack, config.explained():
+        check_workspace(root)
+        if stage not in STAGES:
+            raise ConfigError(f"{script} is no stage. Only these can use run_stage: {', '.join(STAGES)}.")
+        scripts = Scripts(root, {stage: build})
+        if sys.argv[1:2] == [ranks.FLAG]:
+            ranks.work_as_described(places, scripts, build, sys.argv[2])
+            return
         overrides = _checked_overrides(root)
         config.register(root)  # A mistake in params.yaml opens no sweep.
         sweep, sweeping = None, bool(SWEEP_FLAGS & set(sys.argv))
         if ranks.launched() and (sweeping or stage != "train"):
             raise ConfigError("torchrun can start only one run of stages/train.py. In a sweep, set processes=N.")
+        if not any(override.key_or_group == "tracked" for override in overrides):
+            tell_of_other_build(root)
+        elif sweeping:
+            raise ConfigError("A sweep leaves artifacts/ to DVC. Remove tracked= from the command.")
         if sweeping:
-            if any(override.key_or_group == "tracked" for override in overrides):
-                raise ConfigError("A sweep leaves artifacts/ to DVC. Remove tracked= from the command.")
-            sweep = stack.enter_context(open_sweep(root, stage, overrides))
-        folder = str(sweep.folder if sweep else new_folder(project_of(root)))
+            sweep = stack.enter_context(open_sweep(places, stage, overrides))
+        folder = str(sweep.folder if sweep else new_folder(places))
         config.register(root, {"job": {"name": stage}, "run": {"dir": folder}, "sweep": {"dir": folder}})
 
         @hydra.main(str(root / "conf"), "main", version_base="1.3")
         def main(composed: DictConfig) -> float | None:
-            job = Job(root, config.plain(composed), Path(HydraConfig.get().runtime.output_dir))
+            job = Job(places, scripts, config.plain(composed), Path(HydraConfig.get().runtime.output_dir))
             if sweep:
                 return sweep.run(job)
             with reported():  # Before Hydra adds a line of its own.
-                _run_alone(job, stage)
+                _run_alone(job, stage, build)
             return None
 
         main()
+
+
+def _check_lasting(job: Job) -> None:
+    """A tracked run must be repeatable from what Git and DVC hold."""
+    for key in "dataset.root", "dataset.voc_root", "model.weights", "model.prototxt":
+        section, name = key.split(".")
+        if (path := getattr(getattr(job.config, section), name)) and job.places.is_passing(Path(path)):
+            raise ConfigError(
+                f"{key} is {shown(Path(path))}, but what is in scratch/ and artifacts/ gets replaced or deleted. "
+                f"Copy its folder into data/, `dvc add` the copy, and set {key} to that."
+            )
 
 
 def _checked_overrides(root: Path) -> list[Override]:
@@ -74,20 +113,25 @@ def _checked_overrides(root: Path) -> list[Override]:
     return overrides
 
 
-def _run_alone(job: Job, stage: str) -> None:
+def _run_alone(job: Job, stage: str, build: Build) -> None:
     with suppress(OSError):
         job.folder.rmdir()  # Hydra made it, and it may never be needed.
 
     if ranks.launched():
         job.settings["processes"] = int(os.environ["WORLD_SIZE"])
+    if job.config.chain:
+        raise ConfigError("chain is set, but does nothing outside a sweep. Add -m, or remove it.")
     if job.config.tracked:
-        job.folder = job.root / "artifacts"
-        check_resolved(job, stage)
+        job.folder = job.places.artifacts
+        # DVC records the output under the values in resolved.yaml, so the stage must run with exactly those.
+        if changed := changes_since(job.places, stage, job.values, job.digests_of(stage)):
+            raise ConfigError(f"{RESOLVED} is out of date for {stage}: {', '.join(changed)} changed. Run `dvc repro`.")
     if ranks.rank() != 0:
-        job.build(stage, None)
+        ranks.follow(job, build)
     elif job.config.tracked:
-        job.clear_recorded_work()
         job.run(stage)
     else:
         run_and_score(job, stage)
-        print(f"The outputs are in {os.path.relpath(job.folder)}")
+        print(f"The outputs are in {shown(job.folder)}")
+        if stage not in SCORED:
+            catch_up(job.places.project)

@@ -22,6 +22,7 @@ from recaffe.fcn.config import LossConfig, ModelConfig, PredictionConfig
 from recaffe.formats.files import read_text
 from recaffe.net.config import DEVICE, PRECISIONS
 from recaffe.solver.config import SolverConfig
+from recaffe.workflow.digests import value_digest
 
 GROUPS = ("dataset", "model", "solver")
 SECTIONS = (*GROUPS, "augment", "loss", "prediction")
@@ -56,6 +57,18 @@ class Config:
         for key, least in ("seed", 0), ("processes", 1), ("workers", 0):
             if getattr(self, key) < least:
                 raise ConfigError(f"{key} is {getattr(self, key)}. Make it {least} or more.")
+        for key, value in flattened(asdict(self)).items():
+            _check_size(key, value)
+        for section in self.dataset, self.model, self.solver:
+            section.check_use()
+
+
+def _check_size(key: str, value: object) -> None:
+    """Caffe's files have no room for a larger number."""
+    bits = 63 if key == "seed" else 31
+    for number in value if isinstance(value, list) else [value]:
+        if isinstance(number, int | float) and not abs(number) < 2**bits:
+            raise ConfigError(f"{key} is {value}. Make it a number below {2**bits:,}.")
 
 
 def match(name: str, choices: Mapping[str, Any]) -> Any:
@@ -67,6 +80,12 @@ def match(name: str, choices: Mapping[str, Any]) -> Any:
 
 
 OmegaConf.register_new_resolver("match", match, replace=True)
+
+
+def chosen_digest(root: Path) -> str:
+    """Of what params.yaml says, however it is written."""
+    choices, values = _read_params(root)
+    return value_digest([choices, plain(values)])
 
 
 def register(root: Path, hydra_settings: Mapping[str, Any] | None = None) -> None:

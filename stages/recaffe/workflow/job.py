@@ -1,72 +1,47 @@
 """One config's way through the stages: finding inputs that match it, and building those that are missing."""
 
-import hashlib
-import os
-import runpy
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from copy import deepcopy
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from filelock import FileLock, Timeout
-
-from recaffe.errors import ConfigError, DataError, FormatError
+from recaffe.errors import AbsentError, ConfigError, DataError, FormatError
 from recaffe.fcn.config import HUB_PREFIX
-from recaffe.formats.files import output_folder, read_bytes, read_json, read_text, write_json
-from recaffe.workflow.config import Config, typed
-from recaffe.workflow.digests import files_digest, folder_digest, value_digest
-from recaffe.workflow.imports import code_digest
+from recaffe.formats.files import output_folder, read_json, write_json
+from recaffe.workflow.config import Config, flattened, typed
+from recaffe.workflow.digests import file_digests, folder_digest, value_digest
 from recaffe.workflow.pipeline import STAGES
+from recaffe.workflow.places import LOCAL, Places
+from recaffe.workflow.resolved import Digests, changes_since, read_resolved
+from recaffe.workflow.tracking.outbox import RunName
 
-# A sweep goes on with the code that it has loaded, so a later edit must not enter its fingerprints.
-_loaded_code_digest = cache(code_digest)
-
-
-def project_of(root: Path) -> Path:
-    """The workspace itself, or the real one when `root` is the copy that `dvc exp run --temp` or `--queue` made."""
-    project = Path(os.environ.get("DVC_ROOT", root)).resolve()
-    return project if root.is_relative_to(project / ".dvc") else root
+PLACE_KEYS = ("dataset.root", "dataset.voc_root", "model.weights", "model.prototxt")
+"""They say where files lie. The files count by their content."""
 
 
-@contextmanager
-def locked(project: Path, name: str) -> Iterator[None]:
-    lock = _lock(project, name)
-    try:
-        lock.acquire(timeout=1)
-    except Timeout:
-        print(f"Waiting for another process, which is working on {name}", flush=True)
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+class Builder(Protocol):
+    def code_digest(self, stage: str) -> str | None: ...
 
-
-def _lock(project: Path, name: str) -> FileLock:
-    return FileLock(project / "scratch" / "locks" / f"{name}.lock")
+    def build(self, job: "Job", stage: str, out: Path) -> None: ...
 
 
 @dataclass
 class Job:
-    root: Path
-    """The workspace."""
+    places: Places
+    builder: Builder
     settings: dict[str, Any]
     """The config as Hydra composed it."""
     folder: Path
     """For its own outputs: artifacts/ when tracked."""
     title: str = ""
     """What tells it from the other jobs of its sweep."""
-    parent_run: str | None = None
+    sweep: RunName | None = None
     fingerprints: dict[str, str] = field(default_factory=dict)
-    digests: dict[str, dict[str, str]] = field(default_factory=dict)
-
-    @cached_property
-    def project(self) -> Path:
-        return project_of(self.root)
+    digests: dict[str, Digests] = field(default_factory=dict)
+    absent: dict[str, str] = field(default_factory=dict)
+    """For the stages that cannot run on this machine, what they lack."""
 
     @cached_property
     def values(self) -> dict[str, Any]:
@@ -75,19 +50,15 @@ class Job:
 
     @cached_property
     def config(self) -> Config:
-        """With absolute paths. DVC's copy of a workspace lacks what Git ignores, so that is read from the real one."""
-        config = deepcopy(self._checked)
-        for key in "root", "voc_root":
-            if path := getattr(config.dataset, key):
-                setattr(config.dataset, key, str(self.project / Path(path).expanduser()))
-        for key in "weights", "prototxt":
-            if (path := getattr(config.model, key)) and not path.startswith(HUB_PREFIX):
-                path = Path(path).expanduser()
-                setattr(config.model, key, str((self.root if (self.root / path).exists() else self.project) / path))
-        return config
+        """With absolute paths."""
+        return self.places.placed(self._checked)
 
-    def digests_of(self, stage: str) -> dict[str, str]:
-        """Of the stage's code, and of the user's files that it reads."""
+    def values_of(self, *stages: str) -> dict[str, Any]:
+        """Those that the stages read, under keys such as `solver.base_lr`."""
+        return flattened({key: self.values[key] for stage in stages for key in STAGES[stage].keys})
+
+    def digests_of(self, stage: str) -> Digests:
+        """The stage's revision, and digests of the user's code and files that it reads."""
         if stage not in self.digests:
             self.digests[stage] = self._current_digests(stage)
         return self.digests[stage]
@@ -95,87 +66,95 @@ class Job:
     def fingerprint(self, stage: str) -> str:
         """Of all that decides the stage's output. Inputs count by content, so they are built now if missing."""
         if stage not in self.fingerprints:
-            values = {key: self.values[key] for key in STAGES[stage].keys}
             inputs = {name: self.content_digest(self.input(name)) for name in STAGES[stage].inputs}
-            self.fingerprints[stage] = value_digest([values, self.digests_of(stage), inputs])
+            self.fingerprints[stage] = value_digest([_placeless(self.values_of(stage)), self.digests_of(stage), inputs])
         return self.fingerprints[stage]
 
     def content_digest(self, folder: Path) -> str:
-        return folder_digest(folder, self._digest_cache)
+        return folder_digest(folder, self.places.digest_cache)
 
     def input(self, stage: str) -> Path:
         """The stage's output for this config: the job's own, DVC's, or one that jobs share in scratch/."""
-        tracked = self.root / "artifacts" / stage
+        tracked = self.places.artifacts / stage
         if self.config.tracked:
             if not tracked.is_dir():
                 raise ConfigError(f"{tracked} is missing. Run `dvc repro`, or `dvc pull`.")
             return tracked
         for folder in self.folder / stage, tracked:
-            if self._is_current(stage, folder):
+            if self.is_current(stage, folder):
                 return folder
-        return self._make(stage, self.project / "scratch" / self._name(stage))
+        return self._make(stage, self.places.scratch / self._name(stage))
 
     def run(self, stage: str) -> Path:
         return self._make(stage, self.folder / stage)
 
-    def work(self, fingerprint: str | None = None) -> Path:
-        """Where training keeps the snapshots that a rerun with the same fingerprint resumes from."""
-        return self.project / "scratch" / f"train-{fingerprint or self.fingerprint('train')}.unfinished"
-
-    def clear_recorded_work(self) -> None:
-        """A tracked training keeps its snapshots until DVC has recorded its output, which a rerun would delete."""
-        stamp = self.root / "artifacts" / "train.stamp"
-        with suppress(FormatError):
-            if hashlib.md5(read_bytes(stamp), usedforsecurity=False).hexdigest() in read_text(self.root / "dvc.lock"):
-                fingerprint = read_json(stamp)["fingerprint"]
-                with suppress(Timeout), _lock(self.project, f"train-{fingerprint}").acquire(timeout=0):
-                    shutil.rmtree(self.work(fingerprint), ignore_errors=True)
-
-    def build(self, stage: str, out: Path | None) -> None:
-        runpy.run_path(str(self._script(stage)))["build"](self, out)
+    def is_current(self, stage: str, folder: Path) -> bool:
+        """Whether the stage made the folder for this config, and nothing has changed it since."""
+        try:
+            stamp = read_json(folder.with_suffix(".stamp"))
+        except FormatError:
+            return False
+        return stamp.get("fingerprint") == self.fingerprint(stage) and stamp == self._stamp(stage, folder)
 
     def _make(self, stage: str, folder: Path) -> Path:
-        with locked(self.project, self._name(stage)):
-            if not self.config.tracked and self._is_current(stage, folder):
+        with self.places.locked(self._name(stage)):
+            if not self.config.tracked and self.is_current(stage, folder):
                 return folder
+            if stage in self.absent:
+                raise AbsentError(f"{self.absent[stage]} {self._advice(stage)}")
             for leftover in folder.parent.glob(f".{folder.name}.*"):  # Of a killed process.
                 shutil.rmtree(leftover, ignore_errors=True)
             with output_folder(folder) as out:
-                self.build(stage, out)
-                if STAGES[stage].sources and self._current_digests(stage) != self.digests_of(stage):
+                self.builder.build(self, stage, out)
+                if STAGES[stage].sources and (
+                    self._current_digests(stage) != self.digests_of(stage) or stage in self.absent
+                ):
                     raise DataError(f"Files that {stage} reads were changed while it ran. Run it again.")
             write_json(folder.with_suffix(".stamp"), self._stamp(stage, folder))
-            if stage == "train" and not self.config.tracked:
-                shutil.rmtree(self.work(), ignore_errors=True)
         return folder
-
-    def _is_current(self, stage: str, folder: Path) -> bool:
-        try:
-            stamp = read_json(folder.with_suffix(".stamp"))
-            return stamp.get("fingerprint") == self.fingerprint(stage) and stamp == self._stamp(stage, folder)
-        except FormatError:
-            return False
 
     def _stamp(self, stage: str, folder: Path) -> dict[str, str]:
         return {"fingerprint": self.fingerprint(stage), "content": self.content_digest(folder)}
 
-    def _current_digests(self, stage: str) -> dict[str, str]:
-        digests = {"code": _loaded_code_digest(self._script(stage))}
-        for kind, sources in STAGES[stage].sources.items():
-            if files := sources(self.config):
-                digests[kind] = files_digest(files, self._digest_cache)
+    def _current_digests(self, stage: str) -> Digests:
+        """Files that are not on this machine count as resolved.yaml has them, as long as the stage need not run."""
+        digests: Digests = {"revision": STAGES[stage].revision}
+        if code := self.builder.code_digest(stage):
+            digests["code"] = code
+        for kind, source in STAGES[stage].sources.items():
+            try:
+                if files := source.files(self.config, self.places):
+                    digests[kind] = value_digest(file_digests(files, self.places.digest_cache))
+            except AbsentError as error:
+                if recorded := read_resolved(self.places).get("digests", {}).get(stage, {}).get(kind):
+                    digests[kind] = recorded
+                if not source.optional:
+                    self.absent[stage] = str(error)
+                    if not recorded:
+                        raise AbsentError(f"{error} {self._advice(stage)}") from None
+        if stage in self.absent and (changed := changes_since(self.places, stage, self.values, digests)):
+            need = f"The {stage} stage needs it, since {', '.join(changed)} changed."
+            raise AbsentError(f"{self.absent[stage]} {need} {self._advice(stage)}")
         return digests
+
+    def _advice(self, stage: str) -> str:
+        named = (value for key, value in self.values_of(stage).items() if key in PLACE_KEYS and _is_path(value))
+        return (
+            f"If DVC has it, or what {stage} made of it, run `dvc pull`. If it lies elsewhere on this machine, "
+            f"say where in {LOCAL}, as in `{next(named, '.')}: /its/place`."
+        )
 
     def _name(self, stage: str) -> str:
         return f"{stage}-{self.fingerprint(stage)}"
-
-    def _script(self, stage: str) -> Path:
-        return self.root / "stages" / f"{stage}.py"
 
     @cached_property
     def _checked(self) -> Config:
         return typed(self.settings)
 
-    @property
-    def _digest_cache(self) -> Path:
-        return self.project / "scratch" / "digests"
+
+def _placeless(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key not in PLACE_KEYS or not _is_path(value)}
+
+
+def _is_path(value: str | None) -> bool:
+    return bool(value) and not str(value).startswith(HUB_PREFIX)

@@ -1,18 +1,25 @@
-"""Handing a job to the processes of data-parallel training, each of which runs this module."""
+"""The processes of data-parallel training. Each runs the train script, and only the first touches its folder."""
 
-import json
 import os
-import sys
+import tempfile
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
 import psutil
 
+from recaffe.fcn.model_folder import CHECKPOINTS
 from recaffe.formats.files import read_json, write_json
-from recaffe.workflow.exits import reported
-from recaffe.workflow.job import Job
+from recaffe.workflow.job import Builder, Job
+from recaffe.workflow.places import Places
+from recaffe.workflow.stage import Build, Stage
+from recaffe.workflow.tracking.outbox import Outbox, RunName
+
+FLAG = "--rank-of"
+"""Before the description of a job, on the command line of the ranks that `launch` starts."""
 
 
 def launched() -> bool:
@@ -24,18 +31,59 @@ def rank() -> int:
     return int(os.environ["RANK"]) if launched() else 0
 
 
-def arguments(job: Job, out: Path | None) -> list[str]:
-    """For each rank's Python. The ranks get the job itself, since conf/ may have been edited since it began."""
-    description = job.work() / "job.json"
-    write_json(description, json.loads(json.dumps(asdict(job), default=str)))
-    return ["-m", __name__, str(description), str(out), str(os.getpid())]
+def launch(job: Job, out: Path, outbox: Outbox) -> None:
+    """Starts the ranks on this machine. They get the job itself, since conf/ may have been edited since it began."""
+    from recaffe.solver import parallel
+
+    description = out / CHECKPOINTS / "job.json"
+    fields = {"settings": job.settings, "fingerprints": job.fingerprints, "digests": job.digests}
+    paths = {"folder": str(job.folder), "out": str(out), "outbox": str(outbox.folder)}
+    write_json(description, {"job": fields, "sweep": job.sweep and asdict(job.sweep), "leader": os.getpid(), **paths})
+    parallel.launch(job.config.processes, [str(job.places.root / "stages" / "train.py"), FLAG, str(description)])
 
 
-def main(description: str, out: str, stage_process: str) -> None:
-    threading.Thread(target=_end_with, args=[int(stage_process)], daemon=True).start()
-    fields = read_json(description)
-    job = Job(Path(fields.pop("root")), fields.pop("settings"), Path(fields.pop("folder")), **fields)
-    job.build("train", Path(out) if rank() == 0 else None)
+def work_as_described(places: Places, builder: Builder, build: Build, description: str) -> None:
+    """In each rank that `launch` has started."""
+    from recaffe.solver import parallel
+
+    facts = read_json(description)
+    threading.Thread(target=_end_with, args=[facts["leader"]], daemon=True).start()
+    job = Job(
+        places,
+        builder,
+        folder=Path(facts["folder"]),
+        sweep=facts["sweep"] and RunName(**facts["sweep"]),
+        **facts["job"],
+    )
+    with parallel.joined(job.config.device):
+        if rank() == 0:
+            build(Stage(job, "train", Path(facts["out"]), Outbox(Path(facts["outbox"]))))
+        else:
+            _assist(job, build)
+
+
+@contextmanager
+def leading(job: Job) -> Iterator[Callable[[bool], object]]:
+    """For the first rank of the user's own torchrun. Yields the way to tell the others whether there is work."""
+    from recaffe.solver import parallel
+
+    with parallel.joined(job.config.device):
+        yield parallel.from_first
+
+
+def follow(job: Job, build: Build) -> None:
+    """For its other ranks."""
+    from recaffe.solver import parallel
+
+    job.fingerprint("train")  # Builds the inputs that this machine lacks, before the others wait for it.
+    with parallel.joined(job.config.device):
+        if parallel.from_first(False):
+            _assist(job, build)
+
+
+def _assist(job: Job, build: Build) -> None:
+    with tempfile.TemporaryDirectory() as nowhere:
+        build(Stage(job, "train", Path(nowhere)))
 
 
 def _end_with(ancestor: int) -> None:
@@ -43,8 +91,3 @@ def _end_with(ancestor: int) -> None:
     while ancestor in (process.pid for process in psutil.Process().parents()):
         time.sleep(0.5)
     os._exit(1)
-
-
-if __name__ == "__main__":
-    with reported():
-        main(*sys.argv[1:])

@@ -1,44 +1,43 @@
 """resolved.yaml: every value and digest that DVC's stages depend on."""
 
-from pathlib import Path
+from collections.abc import Mapping
+from typing import Any
 
 import yaml
 
 from recaffe.errors import ConfigError
-from recaffe.formats.files import read_text, write_text
-from recaffe.workflow.config import COMMAND_LINE_KEYS, explained
-from recaffe.workflow.job import Job
-from recaffe.workflow.pipeline import STAGES, weight_files
+from recaffe.formats.files import read_text
+from recaffe.workflow.config import COMMAND_LINE_KEYS, flattened
+from recaffe.workflow.pipeline import STAGES
+from recaffe.workflow.places import Places
 
+RESOLVED = "resolved.yaml"
 HEADER = "# Written by stages/configure.py. To change a value, edit params.yaml.\n"
 
-
-def resolved_text(job: Job) -> str:
-    return read_text(_path(job)) if job.config.tracked else _as_yaml(job)
+Digests = dict[str, str | int]
 
 
-def write_resolved(job: Job) -> None:
-    if any(file.resolve().is_relative_to(job.project / "artifacts") for file in weight_files(job.config)):
-        raise ConfigError("model.weights is in artifacts/, which this run replaces. Copy its folder elsewhere first.")
-    write_text(_path(job), HEADER + _as_yaml(job))
+def resolved_text(values: Mapping[str, Any], digests: Mapping[str, Digests]) -> str:
+    kept = {key: value for key, value in values.items() if key not in COMMAND_LINE_KEYS}
+    return HEADER + yaml.safe_dump({**kept, "digests": digests}, sort_keys=False, allow_unicode=True)
 
 
-def check_resolved(job: Job, stage: str) -> None:
-    """DVC records a stage's output under the values in resolved.yaml, so the stage must run with exactly those."""
-    with explained():
-        resolved = yaml.safe_load(read_text(_path(job))) or {}
-    changed = [key for key in STAGES[stage].keys if resolved.get(key) != job.values[key]]
-    digests = resolved.get("digests", {}).get(stage, {})
-    changed += [f"the {kind}" for kind, digest in job.digests_of(stage).items() if digests.get(kind) != digest]
-    if changed:
-        raise ConfigError(f"resolved.yaml is out of date for {stage}: {', '.join(changed)} changed. Run `dvc repro`.")
+def read_resolved(places: Places) -> dict[str, Any]:
+    """Empty before `configure` has run."""
+    path = places.root / RESOLVED
+    try:
+        resolved = yaml.safe_load(read_text(path)) if path.exists() else None
+    except yaml.YAMLError:
+        resolved = "damaged"
+    if not isinstance(resolved, dict | None):
+        raise ConfigError(f"{path} is damaged, perhaps by a merge. Take either side's with `git checkout`.")
+    return resolved or {}
 
 
-def _as_yaml(job: Job) -> str:
-    values = {key: value for key, value in job.values.items() if key not in COMMAND_LINE_KEYS}
-    digests = {stage: job.digests_of(stage) for stage in STAGES}
-    return yaml.safe_dump({**values, "digests": digests}, sort_keys=False, allow_unicode=True)
-
-
-def _path(job: Job) -> Path:
-    return job.root / "resolved.yaml"
+def changes_since(places: Places, stage: str, values: Mapping[str, Any], digests: Digests) -> list[str]:
+    """Of what the stage reads, all that resolved.yaml has otherwise."""
+    resolved = read_resolved(places)
+    old, new = (flattened({key: each.get(key) for key in STAGES[stage].keys}) for each in (resolved, values))
+    old_digests = resolved.get("digests", {}).get(stage, {})
+    changed = [key for key in new if old.get(key) != new[key]]
+    return changed + [f"the {kind}" for kind in old_digests | digests if old_digests.get(kind) != digests.get(kind)]

@@ -1,5 +1,6 @@
 """Hydra's multirun, with an MLflow parent, jobs that fail alone, a ranking, and resumption."""
 
+import gc
 import json
 import math
 import os
@@ -10,7 +11,7 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +19,22 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override, ValueType
 
 from recaffe.errors import ConfigError, RecaffeError, TrainingError
+from recaffe.fcn.model_folder import WEIGHTS
 from recaffe.formats.files import read_json, read_text, write_json
-from recaffe.workflow.config import GROUPS
+from recaffe.workflow.config import chosen_digest
 from recaffe.workflow.digests import value_digest
-from recaffe.workflow.job import Job, locked, project_of
-from recaffe.workflow.tracking import mlflow_run
+from recaffe.workflow.job import Job
+from recaffe.workflow.places import Places
+from recaffe.workflow.ranking import key_of, passing_start, ranking, short_title
+from recaffe.workflow.tracking.outbox import RunName
+from recaffe.workflow.tracking.tracker import mlflow_run
 
 SCORED = ("train", "score")
 OUTCOME = "outcome.json"
 
 
-def new_folder(project: Path) -> Path:
-    return project / "scratch" / "runs" / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(2)}"
+def new_folder(places: Places) -> Path:
+    return places.scratch / "runs" / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(2)}"
 
 
 def run_and_score(job: Job, stage: str) -> float | None:
@@ -50,29 +55,29 @@ class Sweep:
     size: int
     """The number of jobs, or 0 if the command line does not tell."""
     threads_chosen: bool
-    parent_run: str | None = None
+    run_name: RunName
 
     def run(self, job: Job) -> float | None:
         """Runs a job, and writes down how it ended. Returns its score, for Hydra's sweepers to optimise."""
         hydra = HydraConfig.get()
         number, overrides = hydra.job.num, list(hydra.overrides.task)
-        title = _title([word for word in overrides if _key(word) in self.swept_keys])
+        title = short_title([word for word in overrides if key_of(word) in self.swept_keys])
         job.title = f"{number}: {title}"
-        job.parent_run = self.parent_run
+        job.sweep = self.run_name
         self._share_cores(hydra)
-        score, failure = None, None
+        score, failure, start = None, None, None
         try:
             if job.settings["chain"] and number > 0:
-                job.settings["model"]["weights"] = weights = os.path.relpath(self._model_of(number - 1), job.root)
-                overrides.append(f"model.weights={weights}")
-            score = run_and_score(job, self.stage)
+                job.settings["model"]["weights"] = os.path.relpath(self._model_of(number - 1), job.places.root)
+            score, start = run_and_score(job, self.stage), passing_start(job)
         except Exception as error:
             if not isinstance(error, RecaffeError):
                 traceback.print_exc()
             failure = str(error) or type(error).__name__
             print(f"recaffe: error: job {number}: {failure}", file=sys.stderr)
-        outcome = {"job": number, "title": title, "overrides": overrides, "folder": str(job.folder)}
+        outcome = {"job": number, "title": title, "overrides": overrides, "folder": str(job.folder), "start": start}
         write_json(self.folder / str(number) / OUTCOME, {**outcome, "score": score, "failure": failure})
+        gc.collect()  # A net and its data layer are cycles of few objects and much memory, which Python finds late.
         return math.nan if failure else score
 
     def outcomes(self) -> list[dict[str, Any]]:
@@ -87,7 +92,7 @@ class Sweep:
         outcome = read_json(path)
         if outcome["failure"]:
             raise TrainingError(f"It starts from job {number}, which failed.")
-        return Path(outcome["folder"]) / "train" / "model.caffemodel"
+        return Path(outcome["folder"]) / "train" / WEIGHTS
 
     def _share_cores(self, hydra: Any) -> None:
         """Joblib gives each of its workers one core however few the jobs are, and submitit gives each job them all."""
@@ -102,25 +107,25 @@ class Sweep:
 
 
 @contextmanager
-def open_sweep(root: Path, stage: str, overrides: list[Override]) -> Iterator[Sweep]:
+def open_sweep(places: Places, stage: str, overrides: list[Override]) -> Iterator[Sweep]:
     """Until all of a sweep's jobs have succeeded, the same command continues it, and skips those that are done."""
-    project = project_of(root)
     words = [str(override.input_line) for override in overrides]
-    name = "sweep-" + value_digest([stage, words, read_text(root / "params.yaml")])
-    note = project / "scratch" / f"{name}.json"
+    name = "sweep-" + value_digest([stage, words, chosen_digest(places.root)])
+    note = places.scratch / f"{name}.json"
     swept = [override for override in overrides if override.is_sweep_override()]
 
-    with locked(project, name), ExitStack() as stack:
-        unfinished = read_json(note) if note.exists() else {"folder": new_folder(project).name}
-        folder = project / "scratch" / "runs" / unfinished["folder"]
+    with places.locked(name), ExitStack() as stack:
+        if not note.exists():
+            write_json(note, {"folder": new_folder(places).name, "run": asdict(RunName.new())})
+        unfinished = read_json(note)
+        folder, run = places.scratch / "runs" / unfinished["folder"], RunName(**unfinished["run"])
         keys = [override.key_or_group for override in swept]
-        sweep = Sweep(stage, folder, keys, _size(swept), threads_chosen="OMP_NUM_THREADS" in os.environ)
+        sweep = Sweep(stage, folder, keys, _size(swept), "OMP_NUM_THREADS" in os.environ, run)
         if stage in SCORED:
-            title = "sweep " + _title([str(override.input_line) for override in swept])
+            title = "sweep " + short_title([str(override.input_line) for override in swept])
             tags = {"command": shlex.join(sys.argv), "outputs": str(folder)}
-            parent = stack.enter_context(mlflow_run(title, tags=tags, run_id=unfinished.get("run"), project=project))
-            sweep.parent_run = parent.run_id
-        write_json(note, {"folder": folder.name, "run": sweep.parent_run})
+            parent = stack.enter_context(mlflow_run(title, tags=tags, run=run, project=places.project))
+            sweep.run_name = parent.run
         for stale in folder.glob(f"*/{OUTCOME}"):
             stale.unlink()
 
@@ -132,40 +137,6 @@ def open_sweep(root: Path, stage: str, overrides: list[Override]) -> Iterator[Sw
         if failures := sum(bool(outcome["failure"]) for outcome in outcomes):
             raise TrainingError(f"{failures} of {len(outcomes)} jobs failed. The same command tries only those again.")
         note.unlink()
-
-
-def ranking(outcomes: list[dict[str, Any]]) -> str:
-    if not outcomes:
-        return ""
-    lines = ["", "job  val mean IU  settings"]
-    for outcome in outcomes:
-        score = "failed" if outcome["failure"] else "-" if outcome["score"] is None else f"{outcome['score']:.4f}"
-        lines.append(f"{outcome['job']:3}  {score:>11}  {outcome['title']}")
-    best = outcomes[0]
-    lines.append(f"\nThe outputs, by job number, are in {os.path.relpath(Path(best['folder']).parent)}")
-    if best["score"] is not None:
-        lines.append(f"To make job {best['job']} the tracked run:\n  {_tracking_command(best['overrides'])}")
-    return "\n".join(lines) + "\n"
-
-
-def _tracking_command(overrides: list[str]) -> str:
-    words = ["dvc", "exp", "run"]
-    for override in overrides:
-        if _key(override) != "chain":
-            words += ["-S", override if _key(override) in GROUPS else "++overrides." + override.lstrip("+")]
-    return shlex.join(words)
-
-
-def _title(overrides: list[str]) -> str:
-    """Without the sections, where that is clear: MLflow's table shows only the start of a name."""
-    endings = [_key(override).rpartition(".")[2] for override in overrides]
-    if len(set(endings)) < len(endings):
-        return " ".join(overrides)
-    return " ".join(f"{key}={word.partition('=')[2]}" for key, word in zip(endings, overrides, strict=True))
-
-
-def _key(override: str) -> str:
-    return override.lstrip("+").partition("=")[0]
 
 
 def _size(swept: list[Override]) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 from recaffe.data.config import DatasetConfig
 
 _COMMENTS = {
-    "root": "The other paths are relative to this one.",
+    "root": "The other paths are relative to this one. local.yaml can say that it lies elsewhere on this machine.",
     "val_fraction": "An image is held out for val if the hash of its name is below this, so new images move no others.",
     "classes": "One a line, in the order of the model's outputs. Rename at will; to join two, put both values in one.",
     "ignore": "Values that count neither in the loss nor in the scores.",

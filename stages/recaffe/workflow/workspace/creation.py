@@ -7,34 +7,19 @@ from contextlib import suppress
 from pathlib import Path
 
 from recaffe.errors import OutputError
-from recaffe.formats.files import read_text, write_text
-from recaffe.workflow.pipeline import STAGES
+from recaffe.formats.files import write_bytes
+from recaffe.workflow.places import LOCAL
+from recaffe.workflow.workspace.manifest import workspace_files
 
-FILES = (
-    ".dvc/.gitignore",
-    ".dvc/plots",
-    ".dvcignore",
-    ".gitignore",
-    "conf",
-    "dvc.yaml",
-    "params.yaml",
-    *(f"stages/{stage}.py" for stage in ("configure", *STAGES)),
-)
-
-DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
+DVC_CONFIG = b"[core]\n    analytics = false\n    check_update = false\n"
 """Not copied, since a checkout's may have gained a remote, with its address and keys."""
 
 
-def template() -> dict[str, str]:
-    """Each file's text by its path. A wheel has them in the package; a checkout has them around it."""
-    packaged = Path(__file__).with_name("template")
-    root = packaged if packaged.is_dir() else Path(__file__).parents[3]
-    paths = [path for name in FILES for path in (root / name, *sorted((root / name).rglob("[!.]*")))]
-    texts = {path.relative_to(root).as_posix(): read_text(path) for path in paths if path.is_file()}
-    return {**texts, ".dvc/config": DVC_CONFIG}
+def new_files() -> dict[str, bytes]:
+    return {**workspace_files(), ".dvc/config": DVC_CONFIG}
 
 
-def check_free(folder: Path, names: Mapping[str, str]) -> None:
+def check_free(folder: Path, names: Mapping[str, bytes]) -> None:
     if folder.exists() and not folder.is_dir():
         raise OutputError(f"{folder} is a file. Give a folder for the workspace.")
     if taken := [name for name in names if (folder / name).exists() or (folder / name).is_symlink()]:
@@ -44,7 +29,7 @@ def check_free(folder: Path, names: Mapping[str, str]) -> None:
         )
 
 
-def write_workspace(folder: Path, files: Mapping[str, str]) -> None:
+def write_workspace(folder: Path, files: Mapping[str, bytes]) -> None:
     """Writes all the files or none, and makes the folder a Git repository if it is not one."""
     check_free(folder, files)
     if not shutil.which("git"):
@@ -52,10 +37,10 @@ def write_workspace(folder: Path, files: Mapping[str, str]) -> None:
     paths = [folder / name for name in (*files, ".git")]
     new = {part for path in paths for part in (path, *path.parents) if not part.exists()}
     try:
-        for name, text in files.items():
-            write_text(folder / name, text)
+        for name, content in files.items():
+            write_bytes(folder / name, content)
         if folder / ".git" in new:
-            _first_commit(folder, list(files))
+            _first_commit(folder, [name for name in files if name != LOCAL])
     except BaseException:
         for path in new:
             shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,41 @@
+"""What the stages do. Each step fills the folder `out`. Those that need torch load it only when they are called."""
+
+from pathlib import Path
+
+from recaffe.data import conversion
+from recaffe.data.mean import write_dataset_mean
+from recaffe.fcn.tracker import Tracker
+from recaffe.workflow.installation import installed
+from recaffe.workflow.stage import Settings
+
+
+def convert_dataset(config: Settings, *, out: Path) -> str:
+    """Returns the audit's text."""
+    return conversion.convert_dataset(config.dataset, out)
+
+
+def compute_mean(*, dataset: Path, out: Path) -> None:
+    write_dataset_mean(dataset, out)
+
+
+def prepare_model(config: Settings, *, dataset: Path, mean: Path, out: Path) -> None:
+    from recaffe.fcn import preparation
+
+    preparation.prepare_model(config.model, dataset, mean, out, config.seed, config.locate)
+
+
+def train_model(config: Settings, *, dataset: Path, start: Path, out: Path, tracker: Tracker) -> None:
+    """Goes on from the snapshots in `out`, if there are any."""
+    from recaffe.fcn.recipe import Recipe
+    from recaffe.fcn.training import train
+
+    recipe = Recipe(
+        config.solver, config.augment, config.loss, config.seed, config.device, config.precision, config.workers
+    )
+    train(recipe, dataset, start, out, tracker, installed(), owns_process=not config.in_sweep)
+
+
+def score_model(config: Settings, *, dataset: Path, model: Path, out: Path, tracker: Tracker) -> None:
+    from recaffe.fcn import scoring
+
+    scoring.score_model(model, dataset, out, config.prediction, config.device, tracker)

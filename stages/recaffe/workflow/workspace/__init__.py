@@ -1,0 +1,1 @@
+"""Writing a workspace, and bringing one that an earlier recaffe wrote up to date."""
