@@ -84,12 +84,12 @@ processes: 1
 workers: 2
 digests:
   convert:
-    code: f160ad248e4afb8b
+    revision: 1
   mean:
-    code: ef0ee101be8d98d7
+    revision: 1
   surgery:
-    code: 5bfb7821a7d5d856
+    revision: 1
   train:
-    code: 608362efbab42741
+    revision: 1
   score:
-    code: a720edb4bae0c3bd
+    revision: 1

@@ -11,7 +11,7 @@ from recaffe.data.conversion import convert_dataset
 from recaffe.data.dataset import Dataset
 from recaffe.data.overlays import voc_colour
 from recaffe.data.survey.names import Named, read_names
-from recaffe.errors import DataError
+from recaffe.errors import ConfigError, DataError
 from recaffe.formats.database import open_database
 from tests.data.drawing import (
     COLOURS,
@@ -158,6 +158,14 @@ def test_more_than_255_classes_keep_255_as_a_class(tmp_path):
     assert labels[0].dtype == np.uint16
     np.testing.assert_array_equal(labels, [truth] * 3)
     assert Dataset(tmp_path / "out").ignore_label == 65535
+
+
+def test_too_many_classes_are_named_at_once_and_never_converted(tmp_path):
+    write_pairs(tmp_path, [np.arange(4097, dtype=np.uint16).reshape(17, 241).repeat(2, 0).repeat(2, 1)] * 3)
+    found = look(tmp_path)
+    assert "at most 4,096 classes" in found.report
+    with pytest.raises(ConfigError, match=r"has 4097 entries\. List from 2 to 4,096 classes"):
+        converted_labels(found, tmp_path / "out")
 
 
 def test_a_speck_of_one_index_beside_an_area_of_the_next_is_not_noise(tmp_path):

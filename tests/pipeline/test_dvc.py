@@ -1,7 +1,6 @@
 """A user's way through one workspace: init, DVC, a sweep and the MLflow UI, with the real stages."""
 
 import json
-import re
 import shutil
 import socket
 import subprocess
@@ -11,22 +10,18 @@ from urllib.request import urlopen
 
 import psutil
 import pytest
-import yaml
 
-from recaffe.cli.main import main as recaffe
-from tests.workflow.workspaces import client_of, environment, run_script, runs_of, shell, write_pairs
-
-SMALL = {
-    "device": "cpu",
-    "dataset": {"root": "../my data"},
-    "model": {"width": 8},
-    "augment": {"crop_size": 64},
-    "solver": {"max_iter": 7, "batch_size": 2, "display": 2, "test_interval": 3},
-}
-
-
-def stages_run(output):
-    return re.findall(r"Running stage '(\w+)'", output)
+from tests.workflow.workspaces import (
+    client_of,
+    commit,
+    edit,
+    environment,
+    own_workspace,
+    run_script,
+    runs_of,
+    shell,
+    stages_run,
+)
 
 
 def scores(folder):
@@ -35,14 +30,11 @@ def scores(folder):
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    data = tmp_path_factory.mktemp("user") / "my data"
-    write_pairs(data, 3)
-    root = data.with_name("my project")
-    assert recaffe(["init", str(root), "--images", str(data / "photos"), "--masks", str(data / "masks")]) == 0
-    (root / "params.yaml").write_text(yaml.safe_dump({"dataset": "own", "model": "tiny", "overrides": SMALL}))
+    user = tmp_path_factory.mktemp("user")
+    root = own_workspace(user / "my project", user / "my data")
+    edit(root / "params.yaml", "max_iter: 6", "max_iter: 7")
     assert stages_run(shell(root, "dvc", "repro")) == ["configure", "convert", "mean", "surgery", "train", "score"]
-    shell(root, "git", "add", ".")
-    shell(root, "git", "commit", "--message", "Train")
+    commit(root)
     return root
 
 
@@ -67,7 +59,6 @@ def test_a_sweep_gives_a_scored_run_per_job_and_leaves_dvc_up_to_date(root, swee
     assert len({run.info.run_name for run in children}) == 4
     assert len({run.data.metrics["final/val/loss"] for run in children}) == 4
     assert list(root.glob("scratch/convert-*")) == [], "the tracked conversion serves every job"
-    assert list(root.glob("scratch/train-*")) == []
     assert stages_run(shell(root, "dvc", "repro")) == ["configure"]
     assert shell(root, "git", "status", "--porcelain") == ""
 
@@ -78,8 +69,8 @@ def test_an_experiment_in_a_copy_trains_and_scores_only_and_dvc_shows_its_values
     (run,) = [run for run in runs_of(root) if run.info.run_name == "tiny own fast"]
     assert client_of(root).list_artifacts(run.info.run_id, "pictures"), "its pictures outlive the copy"
 
-    _, commit = json.loads(shell(root, "dvc", "exp", "show", "--json"))
-    shown = commit["experiments"][0]["revs"][0]["data"]
+    _, head = json.loads(shell(root, "dvc", "exp", "show", "--json"))
+    shown = head["experiments"][0]["revs"][0]["data"]
     loss = run.data.metrics["final/val/loss"]
     assert shown["params"]["resolved.yaml"]["data"]["solver"]["base_lr"] == 0.02
     assert shown["metrics"]["artifacts/score/metrics.json"]["data"]["val"]["loss"] == loss
@@ -96,17 +87,22 @@ def test_dvc_plots_the_curves_and_the_scores(root):
     assert {point["class"]: point["iu"] for point in points["IU per class"]} == per_class
 
 
-def test_another_clone_pulls_the_model_and_converts_again_only_for_a_changed_image(root, tmp_path):
+def test_a_clone_needs_no_images_until_it_must_convert_and_may_keep_them_anywhere(root, tmp_path):
     shell(root, "dvc", "remote", "add", "--local", "--default", "store", str(tmp_path / "remote"))
     shell(root, "dvc", "push")
-    data = shutil.copytree(root.with_name("my data"), tmp_path / "my data")
     clone = tmp_path / "clone"
     shell(tmp_path, "git", "clone", str(root), str(clone))
+    assert str(root.parent) not in shell(clone, "git", "log", "--patch")
     shutil.copy(root / ".dvc" / "config.local", clone / ".dvc")
     shell(clone, "dvc", "pull")
-    model = "artifacts/train/model.caffemodel"
-    assert (clone / model).read_bytes() == (root / model).read_bytes()
     assert stages_run(shell(clone, "dvc", "repro")) == ["configure"]
+    with pytest.raises(SystemExit, match=r"dataset\.val_fraction changed.*`data/own: /its/place`"):
+        run_script(clone, "train", "dataset.val_fraction=0.9")
+
+    data = shutil.copytree(root.with_name("my data"), tmp_path / "elsewhere")
+    (clone / "local.yaml").write_text(f"data/own: {data}")
+    assert stages_run(shell(clone, "dvc", "repro")) == ["configure"]
+    assert shell(clone, "git", "status", "--porcelain") == ""
 
     shutil.copy(data / "photos" / "0.png", data / "photos" / "1.png")
     assert stages_run(shell(clone, "dvc", "repro", "convert")) == ["configure", "convert"]

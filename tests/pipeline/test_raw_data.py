@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from tests.workflow.workspaces import shell, toy_workspace, write_pairs
+from recaffe.formats.files import read_json
+from tests.workflow.workspaces import commit, own_workspace, shell, toy_workspace, write_pairs, write_toy_stages
 
 
 def images(folder):
@@ -19,8 +20,7 @@ def test_it_outlives_every_dvc_command_and_stays_out_of_git(tmp_path, added):
     shell(root, "git", "add", ".")
     shell(root, "dvc", "add", *added)
     shell(root, "dvc", "remote", "add", "--default", "store", str(tmp_path / "store"))
-    shell(root, "git", "add", ".")
-    shell(root, "git", "commit", "--message", "Add the data")
+    commit(root)
     assert ".png" not in shell(root, "git", "ls-files")
 
     for command in "push", "pull --allow-missing", "checkout --allow-missing", "gc --workspace --cloud --force":
@@ -29,4 +29,17 @@ def test_it_outlives_every_dvc_command_and_stays_out_of_git(tmp_path, added):
     shutil.rmtree(root / ".dvc/cache")
     shutil.rmtree(root / added[0])
     shell(root, "dvc", "pull", "--allow-missing")
+    assert images(root / "data") == before
+
+
+@pytest.mark.parametrize("how", ["", "--temp", "--queue && dvc exp run --run-all"])
+def test_an_experiment_reads_it_and_leaves_it(tmp_path, how):
+    root = own_workspace(tmp_path, tmp_path / "data/mine")
+    write_toy_stages(root)
+    before = images(root / "data")
+    shell(root, "dvc", "add", "data/mine")
+    commit(root)
+    shell(root, "sh", "-c", f"dvc exp run --name tried -S ++overrides.solver.base_lr=0.25 {how}")
+    shell(root, "dvc", "exp", "apply", "tried")
+    assert read_json(root / "artifacts/score/metrics.json") == {"val": {"mean_iu": 0.25}}
     assert images(root / "data") == before

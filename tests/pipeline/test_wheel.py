@@ -1,28 +1,28 @@
+import os
 import sys
 import zipfile
 from pathlib import Path
 
-import yaml
-
-from recaffe.workflow.installation import template
-from tests.workflow.workspaces import shell
+from recaffe.formats.files import read_json
+from recaffe.workflow.installation import installed, template
+from tests.workflow.workspaces import shell, small_workspace
 
 REPOSITORY = Path(__file__).parents[2]
+REPORT = "import recaffe.workflow.installation as it; print(it.__file__, it.installed()['build'])"
 
 
-def test_a_wheel_writes_the_repositorys_workspace_and_an_upgrade_invalidates_only_what_it_changed(tmp_path):
+def test_a_wheel_writes_the_repositorys_workspace(tmp_path):
     shell(REPOSITORY, sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", str(tmp_path))
-    installed, root = tmp_path / "installed", tmp_path / "mine"
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(installed)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    shell(tmp_path, sys.executable, "-m", "recaffe", "init", "mine", PYTHONPATH=str(tmp_path / "site"))
+    assert {name: (tmp_path / "mine" / name).read_bytes() for name in template()} == template()
+    assert read_json(tmp_path / "mine/.recaffe/manifest.json")["written_by"]["build"] == installed()["build"]
 
-    shell(tmp_path, sys.executable, "-m", "recaffe", "init", "mine", PYTHONPATH=str(installed))
-    assert {name: (root / name).read_text() for name in shell(root, "git", "ls-files").split()} == template()
 
-    def digests():
-        shell(root, sys.executable, "stages/configure.py", PYTHONPATH=str(installed))
-        return yaml.safe_load((root / "resolved.yaml").read_text())["digests"]
-
-    before = digests()
-    with (installed / "recaffe" / "fcn" / "training.py").open("a") as file:
-        file.write("# The next version.\n")
-    assert [stage for stage, digest in digests().items() if digest != before[stage]] == ["train"]
+def test_a_colleague_installs_the_same_recaffe_from_a_clone(tmp_path):
+    clone, site = tmp_path / "clone", str(tmp_path / "site")
+    shell(tmp_path, "git", "clone", str(small_workspace(tmp_path / "mine")), str(clone))
+    shell(clone, "pip", "install", "--no-index", "--no-deps", "--target", site, "-r", "requirements.txt")
+    module, build = shell(clone, sys.executable, "-c", REPORT, PYTHONPATH=site).split()
+    assert module.startswith(site + os.sep) and build == installed()["build"]
+    assert shell(clone, "sh", "-c", "python stages/configure.py 2>&1", PYTHONPATH=site) == ""

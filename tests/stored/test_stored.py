@@ -1,5 +1,9 @@
-"""What each released format stored must go on opening. Add a folder for a new format; never rewrite an old one."""
+"""What each released format stored must go on opening. Add a folder for a new format; never rewrite an old one.
 
+Each folder holds only the files that its format changed.
+"""
+
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +14,14 @@ from recaffe.fcn.prediction import Segmenter
 from recaffe.formats.prototxt import read_solver
 from recaffe.solver.solver import Solver
 
-pytestmark = pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob("v*")), ids=lambda path: path.name)
+FORMATS = sorted(Path(__file__).parent.glob("v*"))
+
+
+@pytest.fixture(params=FORMATS, ids=lambda path: path.name)
+def stored(request, tmp_path):
+    for folder in FORMATS[: FORMATS.index(request.param) + 1]:
+        shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    return tmp_path
 
 
 def test_the_dataset_gives_the_same_pixels(stored):

@@ -11,13 +11,17 @@ def test_more_data_never_gets_less_training_and_crops_fit_the_images(budget):
     choices = random.Random(0)
     for _ in range(200):
         count, size = choices.randint(1, 5000), (choices.randint(8, 3000), choices.randint(8, 3000))
-        schedule = choose_schedule(count, size, budget)
-        assert budget.fewest_iterations <= schedule.max_iter <= choose_schedule(2 * count, size, budget).max_iter
+        schedule = choose_schedule(count, size, 21, budget)
+        assert budget.fewest_iterations <= schedule.max_iter <= choose_schedule(2 * count, size, 21, budget).max_iter
         assert schedule.crop_size % 32 == 0 and schedule.crop_size <= max(min(size), 64)
 
 
+def test_many_classes_get_smaller_crops():
+    assert [choose_schedule(99, (999, 999), count, CPU).crop_size for count in (1024, 1025, 4096)] == [256, 224, 128]
+
+
 def test_the_schedule_is_written_as_overrides(root):
-    schedule = choose_schedule(300, (200, 500), GPU)
+    schedule = choose_schedule(300, (200, 500), 21, GPU)
     params = root / "params.yaml"
     params.write_text(params_text(params.read_text(), "camvid", schedule))
     config = typed(compose(root))

@@ -1,10 +1,13 @@
 """Workspaces for tests, and ways to run their stages."""
 
+import io
 import os
+import re
 import runpy
 import shutil
 import subprocess
 import sys
+import zipfile
 from contextlib import chdir
 from pathlib import Path
 from unittest import mock
@@ -12,7 +15,9 @@ from unittest import mock
 import numpy as np
 from PIL import Image
 
+from recaffe.cli.main import main as recaffe
 from recaffe.workflow import config
+from recaffe.workflow.installation import wheel
 from recaffe.workflow.job import Job
 from recaffe.workflow.places import Places
 from recaffe.workflow.scripts import Scripts
@@ -79,6 +84,7 @@ TOY_BODIES = {
     write_json(out / 'metrics.json', {'val': {'mean_iu': score}})
 """,
 }
+TOY_SCRIPTS = {f"stages/{stage}.py": TOY_STAGE.replace("{body}", body) for stage, body in TOY_BODIES.items()}
 FEW_SHAPES = "name: shapes\nlayout: shapes\nshapes: {train_images: 2, val_images: 1}\n"
 
 
@@ -91,9 +97,21 @@ def small_workspace(folder):
     return workspace_with(folder, {"params.yaml": SMALL_PARAMS})
 
 
+def own_workspace(folder, data):
+    """As `recaffe init` writes it for a few pairs, which are put in `data`, but with a short training."""
+    write_pairs(data, 4)
+    assert recaffe(["init", str(folder), "--images", str(data / "photos"), "--masks", str(data / "masks")]) == 0
+    (folder / "params.yaml").write_text(re.sub("  d(evice|ataset): .*\n", "", SMALL_PARAMS).replace("shapes", "own"))
+    return folder
+
+
 def toy_workspace(folder):
-    scripts = {f"stages/{stage}.py": TOY_STAGE.replace("{body}", body) for stage, body in TOY_BODIES.items()}
-    return workspace_with(folder, {**scripts, "conf/dataset/shapes.yaml": FEW_SHAPES})
+    return workspace_with(folder, {**TOY_SCRIPTS, "conf/dataset/shapes.yaml": FEW_SHAPES})
+
+
+def write_toy_stages(root):
+    for name, text in TOY_SCRIPTS.items():
+        (root / name).write_text(text)
 
 
 def edit(path, old, new):
@@ -170,3 +188,28 @@ def write_pairs(folder, count, size=(72, 96)):
         image = random.integers(0, 100, (*size, 3), np.uint8) + mask[..., None] // 2
         Image.fromarray(image).save(folder / "photos" / f"{index}.png")
         Image.fromarray(mask).save(folder / "masks" / f"{index}.png")
+
+
+def trainings_in(output):
+    """How many began, or went on."""
+    return output.count("Training on ")
+
+
+def stages_run(output):
+    return re.findall(r"Running stage '(\w+)'", output)
+
+
+def commit(root):
+    shell(root, "git", "add", "--all")
+    shell(root, "git", "commit", "--allow-empty", "--message", "Go on")
+
+
+def edited_package(folder):
+    """A PYTHONPATH with the next recaffe, which has gained a comment in each module and a preset."""
+    name, archive = wheel()
+    zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
+    for path in folder.glob("recaffe/**/*.py"):
+        path.write_text(f"{path.read_text()}# Since {name}\n")
+    presets = folder / "recaffe/workflow/template/conf/model"
+    shutil.copy(presets / "tiny.yaml", presets / "next.yaml")
+    return str(folder)

@@ -53,7 +53,7 @@ def _files_for_data(options: argparse.Namespace, params: str) -> dict[str, str]:
     from recaffe.net.hardware import choose_device  # Loads torch.
 
     budget = schedule.GPU if choose_device("auto").type == "cuda" else schedule.CPU
-    chosen = schedule.choose_schedule(survey.image_count, survey.typical_size, budget)
+    chosen = schedule.choose_schedule(survey.image_count, survey.typical_size, len(survey.config.classes), budget)
     print(f"\nThe classes and the split are in {DATASET_FILE}. Check them, and edit what is wrong.")
     print(f"params.yaml chooses {chosen}.")
     if local:

@@ -11,7 +11,8 @@ from recaffe.data.masks import TRANSPARENT, Mask, Value, canonical, is_colour, r
 from recaffe.data.overlays import voc_colour
 from recaffe.errors import ConfigError, DataError
 
-MAX_CLASSES = 65535
+MAX_CLASSES = 4096
+"""Scoring keeps a count for each pair of classes, and a net a score for each class at each pixel."""
 
 _MOST_SOLID_BLEND = 100
 """More pixels than this, all of one colour and side by side, were painted and not blended."""

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from recaffe.data.audit import text_table
+from recaffe.data.class_table import MAX_CLASSES
 from recaffe.data.config import DatasetConfig
 from recaffe.data.lists import fault_list
 from recaffe.data.masks import canonical
@@ -71,6 +72,8 @@ def survey(
             f"The masks, such as {censuses[0].path}, show only one class. If they are JPEGs of small class numbers, "
             "compression has destroyed those: export them again as PNG. Otherwise, add masks that hold other classes."
         )
+    if len(config.classes) > MAX_CLASSES:
+        notes.append(f"Training takes at most {MAX_CLASSES:,} classes. Join some, or move them to `ignore`.")
 
     pixels, holders = _counts(config, censuses)
     height, width = (int(side) for side in np.median([census.size for census in censuses], axis=0))

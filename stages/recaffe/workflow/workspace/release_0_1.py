@@ -78,7 +78,13 @@ def adopt_work(places: Places) -> Iterator[str]:
 
     for folder in unfinished:
         fingerprint = folder.stem.removeprefix("train-")
-        if fingerprint not in makings or not any(folder.glob("*.solverstate")):
+        if not any(folder.glob("*.solverstate")):
+            continue
+        if fingerprint not in makings:
+            yield (
+                f"The settings of the unfinished training in {shown(folder)} are not recorded here. "
+                "To resume it, put them in params.yaml, and run `recaffe upgrade` again."
+            )
             continue
         identity = _identity(places, makings[fingerprint])
         if not any(each.files and not each.identity.differences(identity) for each in trainings):

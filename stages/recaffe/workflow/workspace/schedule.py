@@ -1,5 +1,6 @@
 """The model and the schedule that `recaffe init` chooses for a user's data."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -7,6 +8,8 @@ MODEL = "resnet18"
 PASSES = 25
 """Over the training pixels, where the limits allow."""
 SCORINGS = 8
+MOST_SCORES = 2**28
+"""In one batch, over all classes and pixels. The loss keeps a few copies of them."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,10 @@ class Schedule:
         return f"{MODEL}, for {self.max_iter} iterations of {crops}, to suit a {self.budget.hardware}"
 
 
-def choose_schedule(image_count: int, typical_size: tuple[int, int], budget: Budget) -> Schedule:
+def choose_schedule(image_count: int, typical_size: tuple[int, int], classes: int, budget: Budget) -> Schedule:
     height, width = typical_size
-    crop_size = min(max(min(height, width) // 32 * 32, 64), budget.largest_crop)
+    affordable = math.isqrt(MOST_SCORES // (classes * budget.batch_size))
+    crop_size = max(min(height, width, affordable, budget.largest_crop) // 32 * 32, 64)
     iterations_per_pass = image_count * height * width / (budget.batch_size * crop_size**2)
     wanted = round(PASSES * iterations_per_pass / 200) * 200
     max_iter = min(max(wanted, budget.fewest_iterations), budget.most_iterations)
