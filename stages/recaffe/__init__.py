@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from recaffe import outdated as _outdated
-from recaffe.pycaffe import aliases as _aliases
 
 # An old workspace's script would otherwise fail at its first import, before any other code of ours has run.
 if _complaint := _outdated.complaint(Path(getattr(sys.modules["__main__"], "__file__", None) or "")):
@@ -19,11 +18,11 @@ TRAIN, TEST = 0, 1
 
 _NAMES_BY_MODULE = {
     "recaffe.errors": "RecaffeError",
-    "recaffe.fcn.config": "PredictionConfig",
-    "recaffe.fcn.prediction": "Segmenter",
-    "recaffe.net.spec": "NetSpec params to_proto",
-    "recaffe.pycaffe.classifier": "Classifier",
-    "recaffe.pycaffe.glog": "init_log log",
+    "recaffe.segmentation.config": "PredictionConfig",
+    "recaffe.segmentation.prediction.segmenter": "Segmenter",
+    "recaffe.layers.spec": "NetSpec params to_proto",
+    "recaffe.classifier": "Classifier",
+    "recaffe.tools.glog": "init_log log",
     "recaffe.pycaffe.net": "Net layer_type_list",
     "recaffe.pycaffe.python_layer": "Layer",
     "recaffe.pycaffe.settings": "set_device set_mode_cpu set_mode_gpu set_precision set_random_seed",
@@ -32,12 +31,12 @@ _NAMES_BY_MODULE = {
     ),
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
-_SUBMODULES = ["layers", *_aliases.SUBMODULES]
+_SUBMODULES = ["classifier", "coord_map", "io", "layers", "net_spec", "proto", "score", "surgery"]
 
 __all__ = ["TEST", "TRAIN"]
 __all__ += [*_HOMES, "io", "layers"]
 
-_aliases.provide_submodules(__name__)
+__path__.append(str(Path(__file__).parent / "pycaffe" / "modules"))
 
 
 def __getattr__(name: str) -> Any:

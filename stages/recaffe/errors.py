@@ -1,9 +1,13 @@
 """The errors that a user can put right. Each message says where, what was found and what to do."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+_SHOWN_FAULTS = 20
+_LONGEST_FAULT = 2000
+"""A file of another kind may be all one line."""
 
 
 class RecaffeError(Exception):
@@ -79,3 +83,17 @@ def suggestion(found: str, known: Iterable[str]) -> str:
     if nearest := get_close_matches(found, names, n=1):
         return f'Did you mean "{nearest[0]}"?'
     return f"Choose from: {', '.join(names)}."
+
+
+def fault_list(faults: Sequence[str], remedy: str = "", limit: int | None = _SHOWN_FAULTS) -> str:
+    """One message for many faults, so that the user can mend them all before the next run."""
+    lines = [fault[:_LONGEST_FAULT] for fault in faults[:limit]]
+    if len(faults) > len(lines):
+        lines.append(f"… and {len(faults) - len(lines):,} more")
+    return "\n".join([*lines, remedy]).strip()
+
+
+def listed(names: Iterable[object], most: int = 6) -> str:
+    """The first few, for a message."""
+    texts = list(map(str, names))
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if texts[most:] else "") or "none"

@@ -6,12 +6,12 @@ from unittest import mock
 
 import torch
 
-from recaffe.fcn import architectures
-from recaffe.fcn.surgery import interpolate
 from recaffe.formats import schema
 from recaffe.net import rewrites
 from recaffe.net.graph import Value
 from recaffe.net.network import Network
+from recaffe.net.surgery import interpolate
+from recaffe.segmentation.models import architectures
 from recaffe.solver.solver import Solver
 from tests.benchmarks import nets
 

@@ -1,11 +1,11 @@
 """The nets that are timed, with random weights."""
 
-from recaffe.fcn import architectures
-from recaffe.fcn.surgery import interpolate
 from recaffe.formats import schema
 from recaffe.formats.prototxt import write_prototxt
+from recaffe.layers.spec import layers as L
 from recaffe.net.network import Network
-from recaffe.net.spec import layers as L
+from recaffe.net.surgery import interpolate
+from recaffe.segmentation.models import architectures
 
 MSRA = {"type": "msra"}
 

@@ -34,8 +34,8 @@ def beside_the_steps(peers, folder):
 
 
 def train_under_stopwatches():
-    from recaffe.data.loading import Prefetcher
-    from recaffe.fcn.training import Training
+    from recaffe.data.batches.prefetching import Prefetcher
+    from recaffe.segmentation.training.loop import Training
     from recaffe.solver.solver import Solver
     from recaffe.workflow.tracking.tracker import MlflowTracker
 

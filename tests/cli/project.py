@@ -11,7 +11,7 @@ import pytest
 
 from recaffe.cli.main import main
 from recaffe.data.config import ClassConfig, DatasetConfig
-from recaffe.data.conversion import convert_dataset
+from recaffe.data.store.conversion import convert_dataset
 from recaffe.errors import RecaffeError
 from recaffe.formats.blobs import write_blob
 from recaffe.formats.files import output_folder

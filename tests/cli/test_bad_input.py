@@ -8,7 +8,7 @@ import pytest
 
 import recaffe as caffe
 from recaffe.cli.main import main
-from recaffe.data.mean import write_dataset_mean
+from recaffe.data.store.mean import write_dataset_mean
 from recaffe.formats.files import output_folder
 from tests.cli.project import convert, full_disk, refusal, write_files  # noqa: F401
 from tests.pycaffe.project import write_project

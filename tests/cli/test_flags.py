@@ -3,8 +3,9 @@ import re
 
 import pytest
 
-from recaffe.cli.flags import Flag, glog, parse_flags
+from recaffe.cli.flags import Flag, parse_flags
 from recaffe.errors import ConfigError
+from recaffe.tools.glog import glog
 
 FLAGS = {"gray": Flag(False, "grey"), "check_size": Flag(True, "check"), "width": Flag(0, "width")}
 
@@ -43,7 +44,7 @@ def test_a_bad_flag_is_refused(argument, message):
 
 
 def test_log_lines_have_the_form_of_glog_and_obey_its_level(capsys):
-    with glog(parse_flags(["--minloglevel=1"], "", FLAGS)[0]):
+    with glog(parse_flags(["--minloglevel=1"], "", FLAGS)[0].minloglevel):
         logging.getLogger("recaffe.part").info("hidden")
         logging.getLogger("recaffe.part").warning("shown")
     assert re.fullmatch(r"W\d{4} \d\d:\d\d:\d\d\.\d{6} +\d+ test_flags\.py:\d+\] shown\n", capsys.readouterr().err)

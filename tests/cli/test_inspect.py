@@ -3,8 +3,8 @@ import pytest
 
 from recaffe.cli.main import main
 from recaffe.data.config import DatasetConfig, ShapesConfig
-from recaffe.data.conversion import convert_dataset
 from recaffe.data.images import read_image
+from recaffe.data.store.conversion import convert_dataset
 from recaffe.formats import schema
 from recaffe.formats.blobs import write_blob
 from recaffe.formats.weights import write_weights

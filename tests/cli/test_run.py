@@ -26,7 +26,7 @@ def test_script_gets_its_arguments_our_modules_and_its_own_neighbours(capsys):
     Path("my scripts/go.py").write_text(SCRIPT)
     with pytest.raises(SystemExit, match="5"):
         main(["run", "my scripts/go.py", "--help"])
-    assert capsys.readouterr().out == "['my scripts/go.py', '--help'] recaffe recaffe.pycaffe.score True 3\n"
+    assert capsys.readouterr().out == "['my scripts/go.py', '--help'] recaffe recaffe.score True 3\n"
 
 
 def test_missing_script_is_refused(capsys):

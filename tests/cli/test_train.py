@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from recaffe.cli.main import main
-from recaffe.fcn.tracker import Tracker
 from recaffe.formats import schema
 from recaffe.formats.blobs import to_array
 from recaffe.formats.weights import read_weights
-from recaffe.pycaffe.solver_log import CaffeLog
+from recaffe.segmentation.tracker import Tracker
+from recaffe.tools.solver_log import CaffeLog
 from tests.pycaffe.project import WEIGHTS, write_caffemodel, write_project
 from tests.pycaffe.workspace import workspace  # noqa: F401
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from recaffe.cli.main import main
-from recaffe.data.conversion import convert_dataset
-from recaffe.data.survey import survey
+from recaffe.data.sources.survey import survey
+from recaffe.data.store.conversion import convert_dataset
 from tests.cli.project import all_files, refusal, write_files  # noqa: F401
 from tests.data.drawing import write_json
 from tests.pycaffe.workspace import workspace  # noqa: F401

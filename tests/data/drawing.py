@@ -5,8 +5,8 @@ import json
 import numpy as np
 from PIL import Image
 
-from recaffe.data.layouts import open_source
-from recaffe.data.survey import Choices, survey
+from recaffe.data.sources.layouts import open_source
+from recaffe.data.sources.survey import Choices, survey
 
 COLOURS = np.array([(0, 0, 0), (230, 30, 40), (20, 200, 90), (250, 240, 10)], np.uint8)
 

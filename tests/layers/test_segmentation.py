@@ -1,9 +1,9 @@
 import pytest
 import torch
 
+from recaffe.layers.spec import NetSpec
+from recaffe.layers.spec import layers as L
 from recaffe.net.network import Network
-from recaffe.net.spec import NetSpec
-from recaffe.net.spec import layers as L
 
 WEIGHTS = [0.5, 2, 1, 3]
 

@@ -3,11 +3,11 @@ import pytest
 import torch
 
 from recaffe.errors import NetError
-from recaffe.fcn.surgery import interpolate
+from recaffe.layers.spec import NetSpec
+from recaffe.layers.spec import layers as L
 from recaffe.net.coordinates import crop
 from recaffe.net.network import Network
-from recaffe.net.spec import NetSpec
-from recaffe.net.spec import layers as L
+from recaffe.net.surgery import interpolate
 
 
 @pytest.mark.parametrize("seed", range(15))

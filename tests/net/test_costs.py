@@ -1,8 +1,8 @@
 import pytest
 
-from recaffe.fcn import architectures
 from recaffe.net.costs import is_heavy_on_single_images
 from recaffe.net.network import outline
+from recaffe.segmentation.models import architectures
 
 
 @pytest.mark.parametrize(

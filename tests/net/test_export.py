@@ -5,10 +5,10 @@ import torch
 
 from recaffe.errors import NetError
 from recaffe.layers.activations import TanH
+from recaffe.layers.spec import NetSpec
+from recaffe.layers.spec import layers as L
 from recaffe.net.export import export_onnx
 from recaffe.net.network import Network
-from recaffe.net.spec import NetSpec
-from recaffe.net.spec import layers as L
 
 XAVIER = {"type": "xavier"}
 

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from recaffe.fcn.surgery import interpolate
 from recaffe.formats import schema
+from recaffe.layers.spec import NetSpec
+from recaffe.layers.spec import layers as L
 from recaffe.net.coordinates import crop
 from recaffe.net.graph import Graph, Value
 from recaffe.net.network import Network
 from recaffe.net.rewrites import REWRITES, convolution, wide
 from recaffe.net.rewrites.products import product
-from recaffe.net.spec import NetSpec
-from recaffe.net.spec import layers as L
+from recaffe.net.surgery import interpolate
 
 FROZEN = [{"lr_mult": 0}]
 

@@ -8,8 +8,8 @@ from importlib import metadata
 import pytest
 import torch
 
-from recaffe.fcn import scoring
 from recaffe.formats.files import read_json
+from recaffe.segmentation.scoring import report as scoring
 from recaffe.solver.solver import Solver
 from tests.workflow.workspaces import edit, own_workspace, run_script, run_tracked, runs_of, shell, trainings_in
 

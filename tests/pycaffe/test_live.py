@@ -9,8 +9,8 @@ import torch
 
 import recaffe as caffe
 from recaffe import layers as L
-from recaffe.pycaffe.live import MAX_PLANS
-from recaffe.pycaffe.passes import Pass
+from recaffe.pycaffe.replay.live import MAX_PLANS
+from recaffe.pycaffe.replay.passes import Pass
 
 pytestmark = pytest.mark.usefixtures("workspace")
 

@@ -1,8 +1,8 @@
 """A linear model whose gradient is known: the loss is Σw·x, with x all `slope`."""
 
 from recaffe.formats import schema
-from recaffe.net.spec import NetSpec
-from recaffe.net.spec import layers as L
+from recaffe.layers.spec import NetSpec
+from recaffe.layers.spec import layers as L
 
 
 def linear_solver(slope=2.0, start=1.0, **settings):

@@ -8,10 +8,10 @@ import torch
 
 from recaffe.errors import ConfigError, NetError, OutputError, TrainingError
 from recaffe.formats import wire
+from recaffe.layers.spec import NetSpec
+from recaffe.layers.spec import layers as L
 from recaffe.net.network import Network
 from recaffe.net.rewrites import convolution, wide
-from recaffe.net.spec import NetSpec
-from recaffe.net.spec import layers as L
 from recaffe.solver.orthogonal import orthogonalised
 from recaffe.solver.solver import Solver
 from tests.solver.nets import linear_solver, weight

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from recaffe.data.dataset import Dataset
-from recaffe.fcn.prediction import Segmenter
 from recaffe.formats.prototxt import read_solver
+from recaffe.segmentation.prediction.segmenter import Segmenter
 from recaffe.solver.solver import Solver
 
 FORMATS = sorted(Path(__file__).parent.glob("v*"))

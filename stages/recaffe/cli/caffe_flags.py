@@ -1,5 +1,6 @@
 """The flags of the `caffe` binary. As there, each of its commands accepts all of them, and heeds its own."""
 
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
@@ -10,6 +11,8 @@ from recaffe.errors import ConfigError
 
 if TYPE_CHECKING:
     import torch
+
+    from recaffe.net.network import Network
 
 FLAGS = {
     "solver": Flag("", "the solver's prototxt"),
@@ -60,9 +63,18 @@ def device_of(gpus: Sequence[int]) -> "torch.device":
     """The first of the GPUs, or the CPU."""
     import torch
 
-    from recaffe.pycaffe.glog import logger
-    from recaffe.pycaffe.settings import gpu_or_cpu
+    from recaffe.tools.glog import logger
+    from recaffe.tools.nets import gpu_or_cpu
 
     device = gpu_or_cpu(gpus[0]) if gpus else torch.device("cpu")
     logger().info("Use CPU." if device.type == "cpu" else f"Use GPU with device ID {device.index}")
     return device
+
+
+def net_of(model: str, phase: int, gpu: str, level: int = 0, stage: str = "") -> "Network":
+    """From the values of the flags of those names."""
+    import recaffe.pycaffe.python_layer  # noqa: F401  It registers its layer type.
+    from recaffe.net.network import Network
+    from recaffe.tools.nets import open_net, split_list
+
+    return open_net(Network, model, phase, device_of(gpus_of(gpu)), secrets.randbits(63), level, split_list(stage))

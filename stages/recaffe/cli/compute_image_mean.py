@@ -3,11 +3,12 @@
 import logging
 from pathlib import Path
 
-from recaffe.cli.flags import Flag, glog, parse_flags
-from recaffe.data.mean import compute_mean
+from recaffe.cli.flags import Flag, parse_flags
+from recaffe.data.store.mean import compute_mean
 from recaffe.errors import ConfigError, DataError, OutputError
 from recaffe.formats.blobs import write_blob
 from recaffe.formats.database import open_database
+from recaffe.tools.glog import glog
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ def main(arguments: list[str]) -> None:
     out = Path(paths[1]) if paths[1:] else None
     if out and (out.is_dir() or (out.resolve().parent == database.path.resolve() and out.suffix != ".binaryproto")):
         raise OutputError(f"{out} is a folder, or lies in the database. Give a file such as mean.binaryproto.")
-    with glog(flags):
+    with glog(flags.minloglevel, flags.log_dir):
         log.info("Starting iteration")
         mean = compute_mean(database)
         log.info("Processed %d files.", len(database))

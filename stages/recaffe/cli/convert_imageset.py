@@ -10,14 +10,15 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 
-from recaffe.cli.flags import Flag, glog, parse_flags
+from recaffe.cli.flags import Flag, parse_flags
 from recaffe.data.images import ImageFile, encode_image
-from recaffe.data.lists import Entry, fault_list, read_list
-from recaffe.data.records import Converted, write_records
-from recaffe.errors import ConfigError, DataError, located
+from recaffe.data.store.records import Converted, write_records
+from recaffe.errors import ConfigError, DataError, fault_list, located
 from recaffe.formats import datum
 from recaffe.formats.database import check_new_databases
 from recaffe.formats.files import output_folder
+from recaffe.formats.lists import Entry, read_list
+from recaffe.tools.glog import glog
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ def main(arguments: list[str]) -> None:
     _check(flags)
     check_new_databases(outputs)
     entries = read_list(list_file, any_labels=bool(flags.label_db))
-    with glog(flags), ExitStack() as stack:
+    with glog(flags.minloglevel, flags.log_dir), ExitStack() as stack:
         if flags.shuffle:
             log.info("Shuffling data")
             random.Random(flags.seed).shuffle(entries)

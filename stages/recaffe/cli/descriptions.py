@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from recaffe.data.audit import text_table
+from recaffe.data.store.audit import text_table
 from recaffe.errors import FormatError, located
 from recaffe.formats import datum, schema
 from recaffe.formats.blobs import read_blob

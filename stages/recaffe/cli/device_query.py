@@ -1,8 +1,7 @@
 """`recaffe device_query`."""
 
 from recaffe.cli.caffe_flags import gpus_of, parse_caffe_flags
-from recaffe.cli.flags import glog
-from recaffe.pycaffe.glog import logger
+from recaffe.tools.glog import glog, logger
 
 USAGE = """usage: recaffe device_query [-gpu 0,1]
 
@@ -14,9 +13,9 @@ def main(arguments: list[str]) -> None:
 
     import torch
 
-    from recaffe.pycaffe.settings import gpu_or_cpu
+    from recaffe.tools.nets import gpu_or_cpu
 
-    with glog(flags):
+    with glog(flags.minloglevel, flags.log_dir):
         logger().info(f"Querying GPUs {flags.gpu}")
         gpus = gpus_of(flags.gpu or "all")
         if not torch.cuda.is_available():

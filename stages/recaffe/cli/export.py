@@ -27,10 +27,10 @@ def main(arguments: list[str]) -> None:
 
 
 def _export(model: Path, weights: Path | None, out: Path) -> None:
-    from recaffe.fcn.prediction import load_model
     from recaffe.layers.layer import Context, shape_text
     from recaffe.net.export import Preprocessing, export_onnx
     from recaffe.net.loading import load_deployed
+    from recaffe.segmentation.prediction.segmenter import load_model
 
     if weights:
         net = load_deployed(model, weights, Context().device)

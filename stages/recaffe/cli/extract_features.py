@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from recaffe.cli.caffe_flags import device_of, gpus_of
-from recaffe.cli.flags import glog, parse_flags
+from recaffe.cli.caffe_flags import net_of
+from recaffe.cli.flags import parse_flags
 from recaffe.errors import ConfigError, NetError
 from recaffe.formats import datum, schema
 from recaffe.formats.database import check_new_databases, write_database
 from recaffe.formats.files import output_folder
-from recaffe.pycaffe.glog import logger
+from recaffe.tools.glog import glog, logger
 
 if TYPE_CHECKING:
     from recaffe.net.network import Network
@@ -36,12 +36,11 @@ def main(arguments: list[str]) -> None:
         raise ConfigError(f'The blobs are "{blob_list}", and the databases "{database_list}". Give each blob its own.')
     check_new_databases(databases)
 
-    from recaffe.net.network import Network
-    from recaffe.pycaffe import coverage
-    from recaffe.pycaffe.loading import copy_weights, open_net
+    from recaffe.tools import coverage
+    from recaffe.tools.nets import copy_weights
 
-    with glog(flags):
-        net = open_net(Network, model, schema.TEST, device_of(gpus_of(gpu) if mode == "GPU" else []))
+    with glog(flags.minloglevel, flags.log_dir):
+        net = net_of(model, schema.TEST, gpu if mode == "GPU" else "")
         copy_weights(net, [weights])
         if count == "all":
             batches = len(coverage.plan_exact_pass(net))

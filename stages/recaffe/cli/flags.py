@@ -1,18 +1,12 @@
-"""The manners of Caffe's commands: arguments as gflags reads them, and log lines as glog writes them."""
+"""The arguments of Caffe's commands, as gflags reads them."""
 
-import logging
-import os
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from types import SimpleNamespace
 from typing import Any
 
-from recaffe.errors import ConfigError, OutputError, suggestion
+from recaffe.errors import ConfigError, suggestion
 from recaffe.formats.files import read_text
-from recaffe.pycaffe.glog import LEVELS, GlogFormatter
 
 _TRUE, _FALSE = ("1", "t", "true", "y", "yes"), ("0", "f", "false", "n", "no")
 
@@ -79,34 +73,6 @@ def parse_flags(arguments: Sequence[str], usage: str, flags: Mapping[str, Flag])
         else:
             values[name] = _value(name, text, flags[name].kind)
     return SimpleNamespace(**values), positional
-
-
-@contextmanager
-def glog(flags: SimpleNamespace | None = None) -> Iterator[None]:
-    """Within the block, the loggers below "recaffe" write glog's lines to stderr, which Caffe's log parsers read."""
-    level = getattr(flags, "minloglevel", None)
-    if level is None:
-        level = _value("minloglevel", os.environ.get("GLOG_minloglevel") or "0", int)  # noqa: SIM112
-    handlers: list[logging.Handler] = [logging.StreamHandler(sys.stderr)]
-    if folder := getattr(flags, "log_dir", ""):
-        try:
-            name = f"{folder}/recaffe.log.INFO.{datetime.now():%Y%m%d-%H%M%S}.{os.getpid()}"
-            handlers.append(logging.FileHandler(name, encoding="utf-8"))
-        except OSError as error:
-            raise OutputError(f"Cannot write a log in {folder}: {error.strerror}. Check --log_dir.") from None
-    logger = logging.getLogger("recaffe")
-    before = logger.handlers, logger.level, logger.propagate
-    for handler in handlers:
-        handler.setFormatter(GlogFormatter())
-    logger.handlers, logger.propagate = handlers, False
-    logger.setLevel(LEVELS[min(max(level, 0), 3)])
-    try:
-        yield
-    finally:
-        logger.handlers, level, logger.propagate = before
-        logger.setLevel(level)
-        for handler in handlers:
-            handler.close()
 
 
 def _value(name: str, text: str, kind: Any) -> Any:

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from recaffe.cli import descriptions
-from recaffe.data.audit import audit_samples
 from recaffe.data.dataset import Dataset
 from recaffe.data.images import read_image
-from recaffe.data.layouts import paired_source
 from recaffe.data.overlays import to_rgb, write_picture
-from recaffe.data.pair_lists import is_list
-from recaffe.data.survey import Choices, Survey, survey
+from recaffe.data.sources.layouts import paired_source
+from recaffe.data.sources.listings import is_list
+from recaffe.data.sources.survey import Choices, Survey, survey
+from recaffe.data.store.audit import audit_samples
 from recaffe.errors import ConfigError, FormatError, OutputError
 from recaffe.formats.database import backend_of
 from recaffe.formats.files import read_text

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from recaffe import process
 from recaffe.errors import RecaffeError, explaining_memory, suggestion
 
 COMMANDS = {
@@ -38,6 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if command.lstrip("-") == "version":
         print("recaffe", import_module("importlib.metadata").version("recaffe"))
         return 0
+    process.claim()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Users' names must not fail on an ASCII terminal.
     # When NumPy loads, its idle threads would spin for 2²⁶ cycles or more, on the cores that a short command needs.

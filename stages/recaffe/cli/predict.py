@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from recaffe.fcn.config import PredictionConfig
+from recaffe.segmentation.config import PredictionConfig
 
 
 def main(arguments: list[str]) -> None:
@@ -23,11 +23,11 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
     config = PredictionConfig(options.flip, options.scales, options.window)
 
-    from recaffe.fcn.batch import plan_outputs, predict_files
+    from recaffe.segmentation.prediction.files import plan_outputs, predict_files
 
     outputs = plan_outputs(options.images, options.out, options.overlays)
 
-    from recaffe.fcn.prediction import Segmenter
+    from recaffe.segmentation.prediction.segmenter import Segmenter
 
     predict_files(Segmenter.load(options.model, config, options.device), outputs, options.overlays)
     print(f"Wrote {len(outputs):,} predictions to {options.out}")

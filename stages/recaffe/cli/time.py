@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from recaffe.cli.caffe_flags import device_of, gpus_of, parse_caffe_flags
-from recaffe.cli.flags import glog
+from recaffe.cli.caffe_flags import net_of, parse_caffe_flags
 from recaffe.errors import ConfigError
 from recaffe.formats import schema
-from recaffe.pycaffe.glog import logger
+from recaffe.tools.glog import glog, logger
 
 USAGE = """usage: recaffe time -model PROTOTXT [-iterations N] [-phase TRAIN|TEST]
 
@@ -22,16 +21,14 @@ def main(arguments: list[str]) -> None:
         raise ConfigError(f'-phase is "{flags.phase}". Choose TRAIN or TEST.')
 
     from recaffe.net.hardware import choose_precision
-    from recaffe.net.network import Network
-    from recaffe.pycaffe.loading import fill_empty_upsampling, open_net, split_list
-    from recaffe.pycaffe.timing import Timing
+    from recaffe.tools.nets import fill_empty_upsampling
+    from recaffe.tools.timing import Timing
 
-    with glog(flags):
+    with glog(flags.minloglevel, flags.log_dir):
         log, passes = logger().info, flags.iterations or 50
-        device = device_of(gpus_of(flags.gpu))
-        net = open_net(Network, flags.model, PHASES[flags.phase], device, flags.level, split_list(flags.stage))
+        net = net_of(flags.model, PHASES[flags.phase], flags.gpu, flags.level, flags.stage)
         fill_empty_upsampling(net)  # As in training, where it runs faster than other Deconvolutions.
-        timing = Timing(net, choose_precision(flags.precision, device))
+        timing = Timing(net, choose_precision(flags.precision, net.context.device))
         timing.layers()
         log("*** Benchmark begins ***")
         log(f"Testing for {passes} iterations.")

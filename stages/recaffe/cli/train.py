@@ -2,22 +2,23 @@
 
 import os
 import signal
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
+from recaffe import process
 from recaffe.cli.caffe_flags import device_of, gpus_of, parse_caffe_flags
-from recaffe.cli.flags import Flag, glog
+from recaffe.cli.flags import Flag
 from recaffe.errors import ConfigError, suggestion
 from recaffe.formats import schema
-from recaffe.pycaffe.glog import logger
+from recaffe.tools.glog import glog, logger
 
 if TYPE_CHECKING:
     import torch
 
-    from recaffe.pycaffe.training import CaffeSolver
+    from recaffe.tools.solver import CaffeSolver
 
 USAGE = """usage: recaffe train -solver SOLVER [-weights CAFFEMODEL | -snapshot SOLVERSTATE]
 
@@ -43,13 +44,14 @@ def main(arguments: list[str]) -> None:
         if (effect := getattr(flags, name)) not in EFFECTS:
             raise ConfigError(f'-{name} is "{effect}". {suggestion(effect, EFFECTS)}')
 
-    from recaffe.pycaffe.loading import split_list
-    from recaffe.pycaffe.training import read_caffe_solver
+    import recaffe.pycaffe.python_layer  # noqa: F401  It registers its layer type.
     from recaffe.solver import parallel
+    from recaffe.tools.nets import split_list
+    from recaffe.tools.solver import read_caffe_solver
 
     if int(os.environ.get("RANK", 0)):
         flags.minloglevel = 2  # The first process logs for all.
-    with glog(flags):
+    with glog(flags.minloglevel, flags.log_dir):
         param = read_caffe_solver(flags.solver)
         param.train_state.level = flags.level
         param.train_state.stage.extend(split_list(flags.stage))
@@ -69,8 +71,8 @@ def _launch(gpus: list[int], arguments: list[str]) -> None:
     """Without GPUs the processes share the CPU, so the batch, and with it the result, is what was asked for."""
     import torch
 
-    from recaffe.pycaffe.settings import gpu_or_cpu
     from recaffe.solver import parallel
+    from recaffe.tools.nets import gpu_or_cpu
 
     if torch.cuda.is_available():
         # The numbers count among the GPUs that are visible now.
@@ -84,15 +86,15 @@ def _launch(gpus: list[int], arguments: list[str]) -> None:
     def explain() -> None:
         logger().warning("With several GPUs, send SIGHUP to one of the training processes.")
 
-    with _handling({signal.SIGTERM: terminate, signal.SIGHUP: explain}):
+    with process.handling({signal.SIGTERM: terminate, signal.SIGHUP: explain}):
         parallel.launch(len(gpus), ["-m", "recaffe", "train", *arguments])
 
 
 def _train(param: schema.SolverParameter, flags: SimpleNamespace, device: "torch.device") -> None:
     from recaffe.net.costs import is_heavy_on_single_images
     from recaffe.net.hardware import choose_precision, keep_few_kernels
-    from recaffe.pycaffe.training import CaffeSolver
     from recaffe.solver import parallel
+    from recaffe.tools.solver import CaffeSolver
 
     solver = CaffeSolver(param, device, choose_precision(flags.precision, device))
     if is_heavy_on_single_images(solver.net):
@@ -109,7 +111,7 @@ def _train(param: schema.SolverParameter, flags: SimpleNamespace, device: "torch
 
 
 def _load(solver: "CaffeSolver", flags: SimpleNamespace) -> None:
-    from recaffe.pycaffe.loading import fill_empty_upsampling, split_list
+    from recaffe.tools.nets import fill_empty_upsampling, split_list
 
     if flags.snapshot:
         logger().info(f"Resuming from {flags.snapshot}")
@@ -123,7 +125,7 @@ def _load(solver: "CaffeSolver", flags: SimpleNamespace) -> None:
 
 @contextmanager
 def _tracking(solver: "CaffeSolver", flags: SimpleNamespace) -> Iterator[None]:
-    from recaffe.pycaffe.solver_log import TrackedLog
+    from recaffe.tools.solver_log import TrackedLog
     from recaffe.workflow.tracking.tracker import mlflow_run
 
     fields = solver.param.ListFields()
@@ -138,9 +140,6 @@ def _tracking(solver: "CaffeSolver", flags: SimpleNamespace) -> Iterator[None]:
 def _signals(solver: "CaffeSolver", flags: SimpleNamespace) -> Iterator[None]:
     terminated = False
 
-    def stop() -> None:
-        solver.stop_requested = True
-
     def snapshot() -> None:
         solver.snapshot_requested = True
 
@@ -148,21 +147,9 @@ def _signals(solver: "CaffeSolver", flags: SimpleNamespace) -> Iterator[None]:
         nonlocal terminated
         terminated = solver.stop_requested = True
 
-    effects = {"stop": stop, "snapshot": snapshot, "none": lambda: None}
-    chosen = {signal.SIGINT: effects[flags.sigint_effect], signal.SIGHUP: effects[flags.sighup_effect]}
-    with _handling({**chosen, signal.SIGTERM: terminate}):
+    effects = {"stop": solver.request_stop, "snapshot": snapshot, "none": lambda: None}
+    on_interrupt, on_hangup = effects[flags.sigint_effect], effects[flags.sighup_effect]
+    with process.handling({signal.SIGINT: on_interrupt, signal.SIGHUP: on_hangup, signal.SIGTERM: terminate}):
         yield
     if terminated:
         raise SystemExit(TERMINATED)
-
-
-@contextmanager
-def _handling(handlers: Mapping[signal.Signals, Callable[[], None]]) -> Iterator[None]:
-    before = {
-        number: signal.signal(number, lambda number, _: handlers[signal.Signals(number)]()) for number in handlers
-    }
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -10,7 +10,9 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
+from recaffe import process
 from recaffe.errors import DataError, FormatError
+from recaffe.formats.datum import decoded, to_255
 from recaffe.formats.files import PathLike, read_bytes
 
 MAX_PIXELS = 500_000_000
@@ -20,9 +22,6 @@ IMAGE_SUFFIXES = frozenset(
     | {".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 )
 _STRAY_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir")
-
-# Pillow's own limit is below what aerial surveys bring; ours takes its place.
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 
 
 @dataclass(frozen=True)
@@ -43,16 +42,17 @@ class ImageFile:
 
     @classmethod
     def from_bytes(cls, content: bytes, place: PathLike) -> "ImageFile":
-        too_large = DataError(f"{place} has more than {MAX_PIXELS:,} pixels, which is the limit. Cut it into tiles.")
+        if process.is_ours():  # Pillow's own limit is below what aerial surveys bring.
+            Image.MAX_IMAGE_PIXELS = MAX_PIXELS
         try:
             header = Image.open(BytesIO(content))
         except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-            raise too_large from None
+            raise _too_large(place, min(Image.MAX_IMAGE_PIXELS or 0, MAX_PIXELS)) from None
         except (OSError, ValueError):
             found = f"begins with {content[:24]!r}" if content else "is empty"
             raise FormatError(f"{place} is not a readable image: it {found}. Replace or remove it.") from None
         if header.width * header.height > MAX_PIXELS:
-            raise too_large
+            raise _too_large(place, MAX_PIXELS)
         return cls(place, content, header.format or "", header.mode, _orientation(header), header.size[::-1])
 
     @property
@@ -62,11 +62,7 @@ class ImageFile:
 
     def decode(self, mode: int = cv2.IMREAD_COLOR) -> np.ndarray:
         """The upright pixels at their own depth, in one of OpenCV's modes."""
-        try:
-            flags = mode | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
-            image = cv2.imdecode(np.frombuffer(self.content, np.uint8), flags)
-        except cv2.error:
-            image = None
+        image = decoded(self.content, mode | cv2.IMREAD_IGNORE_ORIENTATION)
         if image is None:
             raise self._damaged()
         return upright(image, self.orientation)
@@ -86,12 +82,8 @@ class ImageFile:
         image = self.decode(cv2.IMREAD_GRAYSCALE if gray or is_deep_grey else cv2.IMREAD_COLOR)
         if is_deep_grey and not gray:
             image = np.broadcast_to(image[..., None], (*image.shape, 3))
-        if image.dtype == np.uint8:
-            return image
         if image.dtype.kind in "iu":
-            limits = np.iinfo(image.dtype)
-            scaled = np.subtract(image, limits.min, dtype=np.float32, order="C")
-            return np.divide(scaled, (limits.max - limits.min) // 255, out=scaled)
+            return to_255(image)
         if not 0 <= image.min() <= image.max() <= 1:
             raise DataError(
                 f"{self.place} holds floats from {image.min():g} to {image.max():g}. "
@@ -151,6 +143,11 @@ def find_images(folder: PathLike, suffixes: Collection[str] = IMAGE_SUFFIXES) ->
         ]
         found += [Path(parent, name) for name in files if not name.startswith(".")]
     return sorted((path for path in found if path.suffix.lower() in suffixes), key=Path.as_posix)
+
+
+def _too_large(place: PathLike, limit: int) -> DataError:
+    other = ", or raise PIL.Image.MAX_IMAGE_PIXELS" if limit < MAX_PIXELS else ""
+    return DataError(f"{place} has more than {limit:,} pixels, which is the limit. Cut it into tiles{other}.")
 
 
 def _orientation(header: Image.Image) -> int:

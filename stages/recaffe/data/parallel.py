@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from recaffe.data.lists import fault_list
-from recaffe.errors import DataError, FormatError
+from recaffe.errors import DataError, FormatError, fault_list
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

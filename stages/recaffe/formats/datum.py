@@ -73,16 +73,29 @@ def encoded_record(content: bytes, label: int = 0) -> bytes:
     return schema.Datum(data=content, label=label, encoded=True).SerializeToString()
 
 
+def decoded(content: bytes, mode: int) -> np.ndarray | None:
+    """An image file's pixels at their own depth, in one of OpenCV's modes. None if it is damaged."""
+    import cv2
+
+    try:
+        return cv2.imdecode(np.frombuffer(content, np.uint8), mode | cv2.IMREAD_ANYDEPTH)
+    except cv2.error:
+        return None
+
+
+def to_255(image: np.ndarray) -> np.ndarray:
+    """Whole numbers of more than 8 bits become float32, with their type's range as 0 to 255."""
+    if image.dtype == np.uint8 or image.dtype.kind == "f":
+        return image
+    limits = np.iinfo(image.dtype)
+    scaled = np.subtract(image, limits.min, dtype=np.float32, order="C")
+    return np.divide(scaled, (limits.max - limits.min) // 255, out=scaled)
+
+
 def _decode_image(content: bytes, force_color: bool, force_gray: bool) -> np.ndarray:
     import cv2
 
     mode = cv2.IMREAD_COLOR if force_color else cv2.IMREAD_GRAYSCALE if force_gray else cv2.IMREAD_UNCHANGED
-    try:
-        image = cv2.imdecode(np.frombuffer(content, np.uint8), mode | cv2.IMREAD_ANYDEPTH)
-    except cv2.error:
-        image = None
-    if image is None:
+    if (image := decoded(content, mode)) is None:
         raise FormatError("the record's encoded image is damaged. Make the database again.")
-    if image.dtype == np.uint16:
-        image = image.astype(np.float32) / 257
-    return np.atleast_3d(image).transpose(2, 0, 1)
+    return np.atleast_3d(to_255(image)).transpose(2, 0, 1)

@@ -1,6 +1,5 @@
 """Caffe's layers, one file per family. Importing a family registers its layers."""
 
-from importlib import import_module
 from typing import Any
 
 from recaffe.layers import (  # noqa: F401
@@ -18,6 +17,7 @@ from recaffe.layers import (  # noqa: F401
     segmentation,
     shaping,
     sources,
+    spec,
 )
 
 
@@ -25,4 +25,4 @@ def __getattr__(name: str) -> Any:
     """`recaffe.layers` also stands for pycaffe's `layers`, as in `layers.ReLU(x)`."""
     if not name[0].isupper():
         raise AttributeError(name)
-    return getattr(import_module("recaffe.net.spec").layers, name)
+    return getattr(spec.layers, name)

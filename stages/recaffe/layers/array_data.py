@@ -6,11 +6,11 @@ from itertools import groupby
 import numpy as np
 from torch import Tensor
 
-from recaffe.data.lists import numbered_lines
-from recaffe.data.order import Order
+from recaffe.data.batches.order import Order
 from recaffe.errors import DataError, FormatError, NetError, located, suggestion
 from recaffe.formats import hdf5
 from recaffe.formats.kinds import first_bytes, is_hdf5
+from recaffe.formats.lists import numbered_lines
 from recaffe.layers.feeding import Batch, Feeding
 from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops, shape_text
 from recaffe.layers.registry import at_least, register

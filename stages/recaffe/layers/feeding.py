@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from recaffe.data.loading import Prefetcher
-from recaffe.data.order import Order
+from recaffe.data.batches.order import Order
+from recaffe.data.batches.prefetching import Prefetcher
 from recaffe.errors import NetError
 from recaffe.layers.layer import Layer, Tops
 from recaffe.layers.transfer import to_device

@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
-from recaffe.data.lists import fault_list, names_a_file, read_list
-from recaffe.data.order import Order
-from recaffe.data.transform import Transform
-from recaffe.errors import DataError, NetError, RecaffeError, located
+from recaffe.data.batches.order import Order
+from recaffe.data.batches.transform import Transform
+from recaffe.errors import DataError, NetError, RecaffeError, fault_list, located
 from recaffe.formats import datum
 from recaffe.formats.database import open_database
+from recaffe.formats.lists import names_a_file, read_list
 from recaffe.formats.upgrades import TRANSFORM_FIELDS
 from recaffe.layers.feeding import Batch, Feeding
 from recaffe.layers.layer import BlobSpec, Shape, shape_text
@@ -131,7 +131,7 @@ class WindowData(ImageFeeding):
     misplaced = ("mean_file", "crop_size", "mirror")
 
     def open_source(self) -> None:
-        from recaffe.data.windows import read_windows
+        from recaffe.data.batches.windows import read_windows
 
         self.check_options()
         param, size = self.param, self.spec.transform_param.crop_size
@@ -169,8 +169,8 @@ class WindowData(ImageFeeding):
             raise NetError(f"has a mean of shape {mean.shape}, which does not cover 3x{size}x{size} crops.") from None
 
     def batch(self, order: Order, step: int) -> Batch:
+        from recaffe.data.batches.windows import warp
         from recaffe.data.images import read_image
-        from recaffe.data.windows import warp
 
         param, draws = self.param, order.draws(step)
         size, square = self.image_shape[1], param.crop_mode == "square"

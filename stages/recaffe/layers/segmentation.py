@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
-from recaffe.data.augmentation import AugmentConfig
+from recaffe.data.batches.augmentation import AugmentConfig
+from recaffe.data.batches.prefetching import Prefetcher
+from recaffe.data.batches.sampling import Sampler
 from recaffe.data.dataset import Dataset
-from recaffe.data.loading import Prefetcher
-from recaffe.data.sampling import Sampler
 from recaffe.errors import NetError, suggestion
 from recaffe.formats import schema
 from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops, shape_text

@@ -4,7 +4,7 @@ from recaffe.errors import NetError
 from recaffe.layers.geometry import UNMOVED, Geometry
 from recaffe.layers.layer import Context
 from recaffe.layers.registry import LAYER_TYPES
-from recaffe.net.spec import Function, Top, layers, upstream
+from recaffe.layers.spec import Function, Top, layers, upstream
 
 Placement = tuple[Geometry, ...]
 """One Geometry per spatial axis."""

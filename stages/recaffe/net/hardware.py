@@ -3,10 +3,12 @@
 import ctypes
 import os
 import platform
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 
 import torch
 
+from recaffe import process
 from recaffe.errors import ConfigError, suggestion
 from recaffe.net.config import DEVICE, PRECISIONS
 
@@ -29,6 +31,10 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if name == "bfloat16" or (name == "auto" and has_bfloat16(device)) else torch.float32
 
 
+def computing_in(precision: torch.dtype, device: torch.device) -> AbstractContextManager[object]:
+    return nullcontext() if precision == torch.float32 else torch.autocast(device.type, precision)
+
+
 def hardware_names(device: torch.device, precision: torch.dtype) -> dict[str, str]:
     """The values of the two settings that ask for these."""
     return {"device": device.type, "precision": str(precision).removeprefix("torch.")}
@@ -41,13 +47,20 @@ def has_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
+def prepare_process(device: torch.device) -> None:
+    """Before a pass: sets the process up for it, if the process is ours."""
+    if process.is_ours():
+        (use_true_float32 if device.type == "cuda" else _keep_freed_memory)()
+
+
+def use_true_float32() -> None:
+    """On a GPU, TF32 keeps 10 bits of each factor, which is not Caffe's float32."""
+    torch.backends.cudnn.allow_tf32 = False
+
+
 @cache
-def prepare_process(device_type: str) -> None:
-    """Process-wide settings, which a net makes when it first runs, so that importing recaffe changes nothing."""
-    if device_type == "cuda":
-        # TF32 keeps 10 bits of each factor, which is not Caffe's float32.
-        torch.backends.cudnn.allow_tf32 = False
-    elif platform.libc_ver()[0] == "glibc":
+def _keep_freed_memory() -> None:
+    if platform.libc_ver()[0] == "glibc":
         # Otherwise each large tensor goes back to the system when freed, and the next pass faults it in again.
         trim_threshold, mmap_max = -1, -4
         libc = ctypes.CDLL(None)

@@ -83,7 +83,7 @@ class Network(nn.Module):
         self, given: Mapping[Value, Tensor] | None = None, kept: frozenset[Value] | None = None
     ) -> dict[Value, Tensor]:
         """One pass, at the context's step, which it advances."""
-        prepare_process(self.context.device.type)
+        prepare_process(self.context.device)
         for blob in self.stored_blobs:
             blob.take_writes()
         values = self.plan(self.graph.kept if kept is None else kept).run(given or {})

@@ -7,7 +7,7 @@ from recaffe.errors import NetError
 from recaffe.layers.blob import owner_of
 from recaffe.layers.layer import Layer, Shape, shape_text
 from recaffe.pycaffe.buffers import Blob, checked_shape
-from recaffe.pycaffe.live import LiveNetwork
+from recaffe.pycaffe.replay.live import LiveNetwork
 
 
 class NetBlob(Blob):

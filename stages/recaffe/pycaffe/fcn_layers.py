@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from recaffe.data.images import ImageFile
-from recaffe.data.lists import numbered_lines
-from recaffe.data.masks import read_matrix
+from recaffe.data.sources.masks import read_matrix
 from recaffe.errors import DataError, NetError
+from recaffe.formats.lists import numbered_lines
 from recaffe.pycaffe.python_layer import Layer, LayerBlob
 from recaffe.pycaffe.settings import next_seed
 

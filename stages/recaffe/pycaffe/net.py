@@ -13,12 +13,13 @@ from recaffe.formats.files import PathLike, output_file
 from recaffe.layers.array_data import MemoryData
 from recaffe.layers.layer import Shape, shape_text
 from recaffe.layers.registry import LAYER_TYPES
+from recaffe.net.hardware import computing_in
 from recaffe.net.loading import load_weights
 from recaffe.pycaffe import settings
 from recaffe.pycaffe.blobs import NetBlob, ParamBlob
-from recaffe.pycaffe.live import LiveNetwork
-from recaffe.pycaffe.loading import copy_weights, open_net
 from recaffe.pycaffe.python_layer import Layer, PythonLayer
+from recaffe.pycaffe.replay.live import LiveNetwork
+from recaffe.tools.nets import copy_weights, open_net
 
 Arrays = dict[str, np.ndarray]
 
@@ -49,7 +50,7 @@ class Net:
     ) -> None:
         if phase is None:
             raise ConfigError("A net needs its phase. Write Net(prototxt, caffe.TEST, weights=caffemodel).")
-        self._attach(open_net(LiveNetwork, path, phase, settings.device(), level, stages or ()))
+        self._attach(open_net(LiveNetwork, path, phase, settings.device(), settings.next_seed(), level, stages or ()))
         if weights is not None:
             self.copy_from(weights)
 
@@ -116,7 +117,7 @@ class Net:
         if len(nodes) < len(self._layer_names):
             self.network.run_part(nodes)
         else:
-            with torch.no_grad(), settings.computing_in(self._precision, self.network.context.device):
+            with torch.no_grad(), computing_in(self._precision, self.network.context.device):
                 self.network.run(kept=frozenset(map(self.network.value, names)))
         return {name: self.blobs[name].data for name in names}
 

@@ -3,14 +3,12 @@
 import random
 import secrets
 import warnings
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import torch
 
-from recaffe.errors import ConfigError
-from recaffe.net.hardware import choose_device, choose_precision
-from recaffe.pycaffe.glog import logger
+from recaffe.net.hardware import choose_precision, use_true_float32
+from recaffe.tools.nets import gpu_or_cpu
 
 
 @dataclass
@@ -30,6 +28,7 @@ def set_mode_cpu() -> None:
 
 def set_mode_gpu() -> None:
     _settings.wants_gpu = gpu_or_cpu(_settings.gpu).type == "cuda"
+    use_true_float32()
 
 
 def set_device(device_id: int) -> None:
@@ -63,10 +62,6 @@ def precision() -> torch.dtype:
     return choose_precision(_settings.precision, device())
 
 
-def computing_in(precision: torch.dtype, device: torch.device) -> AbstractContextManager[object]:
-    return nullcontext() if precision == torch.float32 else torch.autocast(device.type, precision)
-
-
 def is_seeded() -> bool:
     return _settings.seeds is not None
 
@@ -74,13 +69,3 @@ def is_seeded() -> bool:
 def next_seed() -> int:
     """As in Caffe, two nets built after one `set_random_seed` differ from each other, and repeat from run to run."""
     return _settings.seeds.getrandbits(63) if _settings.seeds else secrets.randbits(63)
-
-
-def gpu_or_cpu(gpu: int) -> torch.device:
-    """That GPU, or with a notice the CPU if there is none at all."""
-    if not torch.cuda.is_available():
-        logger().warning("A GPU was asked for, but torch finds none. Running on the CPU.")
-        return torch.device("cpu")
-    if not 0 <= gpu < torch.cuda.device_count():
-        raise ConfigError(f"There is no GPU {gpu}. Choose one from 0 to {torch.cuda.device_count() - 1}.")
-    return choose_device(f"cuda:{gpu}")

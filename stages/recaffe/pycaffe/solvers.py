@@ -12,13 +12,13 @@ from recaffe.formats import schema
 from recaffe.formats.files import PathLike
 from recaffe.net.graph import Value
 from recaffe.pycaffe import settings
-from recaffe.pycaffe.diffs import Diffs
-from recaffe.pycaffe.glog import logger
-from recaffe.pycaffe.live import LiveNetwork
 from recaffe.pycaffe.net import Net
-from recaffe.pycaffe.passes import keep_weights
-from recaffe.pycaffe.training import CaffeSolver, measured_update, read_caffe_solver
+from recaffe.pycaffe.replay.diffs import Diffs
+from recaffe.pycaffe.replay.live import LiveNetwork
+from recaffe.pycaffe.replay.passes import keep_weights
 from recaffe.solver.updater import Updater
+from recaffe.tools.glog import logger
+from recaffe.tools.solver import CaffeSolver, measured_update, read_caffe_solver
 
 Callback = Callable[[], object]
 

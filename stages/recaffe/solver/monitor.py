@@ -9,7 +9,7 @@ Outputs = Mapping[str, np.ndarray]
 
 
 class Monitor:
-    """This one is silent. Caffe's log and the train stage's progress bar are others. Only rank 0's is told anything."""
+    """This one is silent. Caffe's log and the train stage's checkpoints are others, which only rank 0 is given."""
 
     def started(self) -> None:
         """`solve` begins."""

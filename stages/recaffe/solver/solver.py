@@ -1,7 +1,6 @@
 """The solver loop."""
 
 import secrets
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -10,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recaffe import process
 from recaffe.errors import ConfigError, located
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
@@ -17,6 +17,7 @@ from recaffe.formats.solver_state import SolverState, read_solver_state, write_s
 from recaffe.formats.weights import check_saveable
 from recaffe.layers.layer import Context
 from recaffe.net.graph import Value
+from recaffe.net.hardware import computing_in
 from recaffe.net.loading import load_weights
 from recaffe.net.network import Network
 from recaffe.solver import nets, parallel
@@ -25,6 +26,7 @@ from recaffe.solver.losses import GPU_LAG, LossWindow
 from recaffe.solver.monitor import Monitor
 from recaffe.solver.rates import Schedule
 from recaffe.solver.snapshots import check_writable, snapshot_paths, weights_of
+from recaffe.solver.testing import Means, outputs_of
 from recaffe.solver.updater import Updater
 
 
@@ -51,7 +53,6 @@ class Solver:
         self.rate = 0.0
         """Of the last iteration."""
         self.stop_requested = self.snapshot_requested = False
-        """For signal handlers to set. They take effect after the next update."""
 
         seed = param.random_seed if param.random_seed >= 0 else parallel.from_first(secrets.randbits(63))
         context = Context(seed, self.device)
@@ -78,35 +79,40 @@ class Solver:
         finished = self.step(param.max_iter - self.iter)
         if param.snapshot_after_train or not finished:
             self.snapshot_once()
-        if finished and self._due(param.display):
+        if finished and self.is_due(param.display):
             with torch.no_grad():
                 self.losses.add(self.iter, self.net.loss(self._forward()))
             self.monitor.displayed_last(self.iter, self.smoothed_loss)
-        if finished and self._due(param.test_interval):
+        if finished and self.is_due(param.test_interval):
             self.test_all()
         self.monitor.finished(early=not finished)
 
     def step(self, iterations: int) -> bool:
         """Returns False if it stopped on request."""
         param = self.param
+        process.claim()
         for _ in range(iterations):
             if not self._checked:
                 self.check()
-            if self._due(param.test_interval) and (self.iter or param.test_initialization):
+            if self.is_due(param.test_interval) and (self.iter or param.test_initialization):
                 self.test_all()
             values = self.compute_gradients()
             self.rate = self.schedule.advance(self.iter)
-            if self._due(param.display):
-                self.monitor.displayed(self.iter, self.smoothed_loss, _outputs(self.net, values), self.rate)
+            if self.is_due(param.display):
+                self.monitor.displayed(self.iter, self.smoothed_loss, outputs_of(self.net, values), self.rate)
             self.apply_update()
             self.iter += 1
 
             stop, snapshot = self._take_requests()
-            if snapshot or self._due(param.snapshot):
+            if snapshot or self.is_due(param.snapshot):
                 self.snapshot()
             if stop:
                 return False
         return True
+
+    def request_stop(self) -> None:
+        """For a signal's handler. Like a snapshot that is requested, it comes after the next update."""
+        self.stop_requested = True
 
     def check(self) -> None:
         """Refuses what would waste the run. It waits for the first update, as scripts do their surgery before that."""
@@ -143,10 +149,10 @@ class Solver:
             blob.show_writes()
 
     def _forward(self) -> dict[Value, Tensor]:
-        with nullcontext() if self.precision == torch.float32 else torch.autocast(self.device.type, self.precision):
+        with computing_in(self.precision, self.device):
             return self.net.run()
 
-    def _due(self, interval: int) -> bool:
+    def is_due(self, interval: int) -> bool:
         return interval > 0 and self.iter % interval == 0
 
     def _take_requests(self) -> tuple[bool, bool]:
@@ -169,22 +175,17 @@ class Solver:
             for index in range(len(self.test_nets)):
                 self.test(index)
 
-    @torch.no_grad()
     def test(self, index: int = 0) -> dict[str, np.ndarray]:
-        """The mean of each output over `test_iter` batches, from the first record on."""
-        net, batches = self.test_nets[index], self.param.test_iter[index]
+        """The mean of each output, flattened, over `test_iter` batches from the first record on."""
+        net, means = self.test_nets[index], Means()
         self.monitor.test_started(self.iter, index)
         net.context.step = 0
-        loss, means = 0.0, dict[str, np.ndarray]()
-        for _ in range(batches):
+        for _ in range(self.param.test_iter[index]):
             if self.stop_requested:
                 return {}
-            values = net.run()
-            loss += net.loss(values).item() / batches
-            for name, output in _outputs(net, values).items():
-                means[name] = means.get(name, 0) + output.astype(np.float64) / batches
-        self.monitor.tested(index, loss, means)
-        return means
+            means.add_pass(net)
+        self.monitor.tested(index, means.loss, means.outputs)
+        return means.outputs
 
     def snapshot(self) -> Path:
         """Returns the solverstate's path. That file comes last, so where it exists the pair is whole."""
@@ -236,7 +237,3 @@ class Solver:
         if seed is not None and self.param.random_seed < 0:
             for net in self.net, *self.test_nets:
                 net.context.seed = seed
-
-
-def _outputs(net: Network, values: dict[Value, Tensor]) -> dict[str, np.ndarray]:
-    return {name: values[net.value(name)].detach().float().cpu().numpy() for name in net.outputs}

@@ -15,12 +15,12 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
-from recaffe.data.augmentation import AugmentConfig
+from recaffe.data.batches.augmentation import AugmentConfig
 from recaffe.data.config import DatasetConfig
 from recaffe.errors import ConfigError, located, suggestion
-from recaffe.fcn.config import LossConfig, ModelConfig, PredictionConfig
 from recaffe.formats.files import read_text
 from recaffe.net.config import DEVICE, PRECISIONS
+from recaffe.segmentation.config import LossConfig, ModelConfig, PredictionConfig
 from recaffe.solver.config import SolverConfig
 from recaffe.workflow.digests import value_digest
 

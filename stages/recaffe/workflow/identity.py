@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from recaffe.data.dataset import Dataset
-from recaffe.fcn.config import HUB_PREFIX
-from recaffe.fcn.model_folder import DEPLOY, REPORT, WEIGHTS, ModelCard
 from recaffe.formats.files import read_json
 from recaffe.formats.prototxt import read_net
+from recaffe.segmentation.config import HUB_PREFIX
+from recaffe.segmentation.model_folder import DEPLOY, REPORT, WEIGHTS, ModelCard
 from recaffe.workflow.config import Config, flattened
 from recaffe.workflow.digests import file_digests, folder_digest, value_digest
 from recaffe.workflow.job import Job
@@ -53,8 +53,8 @@ class Identity:
 
     @classmethod
     def from_parts(cls, values: Mapping[str, Any], dataset: Path, start: Path, code: object, cache: Path) -> "Identity":
-        from recaffe.fcn.training import hardware_for  # Loads torch.
         from recaffe.net.hardware import hardware_names
+        from recaffe.segmentation.training.loop import hardware_for  # Loads torch.
 
         read = flattened({key: values[key] for key in STAGES["train"].keys if key in values})
         settings = {key: value for key, value in read.items() if key not in (*BYSTANDERS, *HARDWARE)}

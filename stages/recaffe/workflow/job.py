@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from recaffe.errors import AbsentError, ConfigError, DataError, FormatError
-from recaffe.fcn.config import HUB_PREFIX
 from recaffe.formats.files import output_folder, read_json, write_json
+from recaffe.segmentation.config import HUB_PREFIX
 from recaffe.workflow.config import Config, flattened, typed
 from recaffe.workflow.digests import file_digests, folder_digest, value_digest
 from recaffe.workflow.pipeline import STAGES

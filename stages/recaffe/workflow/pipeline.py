@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from recaffe.data.layouts import source_files
+from recaffe.data.sources.layouts import source_files
 from recaffe.errors import AbsentError
-from recaffe.fcn.config import HUB_PREFIX
-from recaffe.fcn.model_folder import CARD
 from recaffe.formats.prototxt import read_net
+from recaffe.segmentation.config import HUB_PREFIX
+from recaffe.segmentation.model_folder import CARD
 from recaffe.workflow.config import Config
 from recaffe.workflow.places import Places
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import yaml
 from filelock import FileLock, Timeout
 
-from recaffe.data.layouts import first_missing, places_of
+from recaffe.data.sources.layouts import first_missing, places_of
 from recaffe.errors import ConfigError, located
-from recaffe.fcn.config import HUB_PREFIX
 from recaffe.formats.files import read_text
+from recaffe.segmentation.config import HUB_PREFIX
 from recaffe.workflow.config import Config, explained
 
 LOCAL = "local.yaml"

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from recaffe.fcn.model_folder import CARD
+from recaffe.segmentation.model_folder import CARD
 from recaffe.workflow.config import GROUPS
 from recaffe.workflow.job import Job
 from recaffe.workflow.places import shown

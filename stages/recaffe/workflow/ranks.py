@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from recaffe.fcn.model_folder import CHECKPOINTS
 from recaffe.formats.files import read_json, write_json
+from recaffe.segmentation.model_folder import CHECKPOINTS
 from recaffe.workflow.job import Builder, Job
 from recaffe.workflow.places import Places
 from recaffe.workflow.stage import Build, Stage

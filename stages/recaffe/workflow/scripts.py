@@ -4,6 +4,7 @@ import runpy
 import sys
 from pathlib import Path
 
+from recaffe import process
 from recaffe.errors import ConfigError
 from recaffe.outdated import complaint
 from recaffe.workflow.code import code_digest
@@ -31,6 +32,7 @@ class Scripts:
         return self._digests[stage]
 
     def build(self, job: Job, stage: str, out: Path) -> None:
+        process.claim()
         function = self._function(stage)
         if stage == "train":
             train_or_reuse(job, function, out)

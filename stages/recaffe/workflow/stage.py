@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from recaffe.errors import ConfigError
-from recaffe.fcn.tracker import Tracker
+from recaffe.segmentation.tracker import Tracker
 from recaffe.workflow.job import Job
 from recaffe.workflow.pipeline import STAGES
 

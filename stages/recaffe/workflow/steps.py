@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from recaffe.data import conversion
-from recaffe.data.mean import write_dataset_mean
-from recaffe.fcn.tracker import Tracker
+from recaffe.data.store import conversion
+from recaffe.data.store.mean import write_dataset_mean
+from recaffe.segmentation.tracker import Tracker
 from recaffe.workflow.installation import installed
 from recaffe.workflow.stage import Settings
 
@@ -19,15 +19,15 @@ def compute_mean(*, dataset: Path, out: Path) -> None:
 
 
 def prepare_model(config: Settings, *, dataset: Path, mean: Path, out: Path) -> None:
-    from recaffe.fcn import preparation
+    from recaffe.segmentation.models import surgery
 
-    preparation.prepare_model(config.model, dataset, mean, out, config.seed, config.locate)
+    surgery.prepare_model(config.model, dataset, mean, out, config.seed, config.locate)
 
 
 def train_model(config: Settings, *, dataset: Path, start: Path, out: Path, tracker: Tracker) -> None:
     """Goes on from the snapshots in `out`, if there are any."""
-    from recaffe.fcn.recipe import Recipe
-    from recaffe.fcn.training import train
+    from recaffe.segmentation.training.loop import train
+    from recaffe.segmentation.training.recipe import Recipe
 
     recipe = Recipe(
         config.solver, config.augment, config.loss, config.seed, config.device, config.precision, config.workers
@@ -36,6 +36,6 @@ def train_model(config: Settings, *, dataset: Path, start: Path, out: Path, trac
 
 
 def score_model(config: Settings, *, dataset: Path, model: Path, out: Path, tracker: Tracker) -> None:
-    from recaffe.fcn import scoring
+    from recaffe.segmentation.scoring import report
 
-    scoring.score_model(model, dataset, out, config.prediction, config.device, tracker)
+    report.score_model(model, dataset, out, config.prediction, config.device, tracker)

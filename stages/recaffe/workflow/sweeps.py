@@ -19,8 +19,8 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override, ValueType
 
 from recaffe.errors import ConfigError, RecaffeError, TrainingError
-from recaffe.fcn.model_folder import WEIGHTS
 from recaffe.formats.files import read_json, read_text, write_json
+from recaffe.segmentation.model_folder import WEIGHTS
 from recaffe.workflow.config import chosen_digest
 from recaffe.workflow.digests import value_digest
 from recaffe.workflow.job import Job

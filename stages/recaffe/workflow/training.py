@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from recaffe.fcn.model_folder import WEIGHTS, describe_anew
+from recaffe.segmentation.model_folder import WEIGHTS, describe_anew
 from recaffe.workflow import ranks
 from recaffe.workflow.identity import Identity
 from recaffe.workflow.job import Job

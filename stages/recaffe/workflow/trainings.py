@@ -9,8 +9,8 @@ from pathlib import Path
 from filelock import Timeout
 
 from recaffe.errors import ConfigError, FormatError, ReadError
-from recaffe.fcn.model_folder import CHECKPOINTS, SNAPSHOTS, WEIGHTS
 from recaffe.formats.files import link_or_copy, output_folder, read_json, write_json
+from recaffe.segmentation.model_folder import CHECKPOINTS, SNAPSHOTS, WEIGHTS
 from recaffe.workflow.digests import file_digests, files_in, value_digest
 from recaffe.workflow.identity import Identity
 from recaffe.workflow.places import Places, shown

@@ -16,8 +16,8 @@ from filelock import FileLock
 
 from recaffe.data.overlays import write_picture
 from recaffe.errors import OutputError
-from recaffe.fcn.tracker import Tracker
 from recaffe.formats.files import read_json, write_json, write_text
+from recaffe.segmentation.tracker import Tracker
 
 COVER = "cover.json"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
-from recaffe.fcn.model_folder import ModelCard
+from recaffe.segmentation.model_folder import ModelCard
 from recaffe.workflow.digests import value_digest
 from recaffe.workflow.installation import installed
 from recaffe.workflow.job import Job

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from recaffe.errors import OutputError
+from recaffe.errors import OutputError, listed
 from recaffe.formats.files import write_bytes
 from recaffe.workflow.places import LOCAL
 from recaffe.workflow.workspace.manifest import workspace_files
@@ -23,10 +23,7 @@ def check_free(folder: Path, names: Mapping[str, bytes]) -> None:
     if folder.exists() and not folder.is_dir():
         raise OutputError(f"{folder} is a file. Give a folder for the workspace.")
     if taken := [name for name in names if (folder / name).exists() or (folder / name).is_symlink()]:
-        more = f" and {len(taken) - 3} more" if len(taken) > 3 else ""
-        raise OutputError(
-            f"{folder} already has {', '.join(taken[:3])}{more}. Give another folder, or move those away."
-        )
+        raise OutputError(f"{folder} already has {listed(taken, 3)}. Give another folder, or move those away.")
 
 
 def write_workspace(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from omegaconf import OmegaConf
 
 from recaffe.errors import FormatError, RecaffeError
-from recaffe.fcn.model_folder import CHECKPOINTS, WEIGHTS
 from recaffe.formats.files import read_bytes, read_json, read_text, write_bytes
+from recaffe.segmentation.model_folder import CHECKPOINTS, WEIGHTS
 from recaffe.workflow import config
 from recaffe.workflow.code import code_digest
 from recaffe.workflow.digests import file_digests, folder_digest, text_digest, value_digest

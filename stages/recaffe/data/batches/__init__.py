@@ -1,0 +1,1 @@
+"""From records to batches: their order, sampling and augmentation."""

@@ -1,0 +1,69 @@
+"""The endless sequence of training samples. Each is a function of the seed and its position, and of nothing else."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+
+from recaffe.data.batches.augmentation import AugmentConfig, augmented
+from recaffe.data.dataset import Split
+
+Sample = tuple[np.ndarray, np.ndarray]
+
+
+class Sampler:
+    def __init__(self, split: Split, config: AugmentConfig, outside: tuple[list[float], int], cache_bytes: int) -> None:
+        self.split, self.config, self.outside = split, config, outside
+        self._class_odds = np.cumsum(config.rare_fraction * _rare_shares(split))
+        self._cache: dict[int, Sample] = {}
+        self._cache_room = cache_bytes
+
+    def sample(self, seed: int, position: int) -> Sample:
+        """Each epoch takes every image once in a new order, but for the samples that go to rare classes."""
+        rng = np.random.default_rng([seed, 0, position])
+        rare = np.searchsorted(self._class_odds, rng.random(), side="right")
+        if rare < len(self._class_odds):
+            holders = self.split.images_with[rare]
+            image, label = self._decoded(holders[rng.integers(len(holders))])
+            focus = np.array(divmod(rng.choice(np.flatnonzero(label == int(rare))), label.shape[1])[::-1])
+        else:
+            epoch, place = divmod(position, len(self.split))
+            image, label = self._decoded(int(_epoch_order(seed, epoch, len(self.split))[place]))
+            focus = None
+        return augmented(image, label, self.config, rng, self.outside, focus)
+
+    def batch(self, seed: int, positions: Iterable[int], size_multiple: int = 1) -> Sample:
+        """N×H×W×3 images and N×H×W labels. Those that are smaller are padded below and on the right."""
+        images, labels = zip(*(self.sample(seed, position) for position in positions), strict=True)
+        size = -(-np.max([label.shape for label in labels], axis=0) // size_multiple) * size_multiple
+        if all(label.shape == tuple(size) for label in labels):
+            return np.stack(images), np.stack(labels)
+        padded_images = np.full((len(images), *size, 3), self.outside[0], np.float32)
+        padded_labels = np.full((len(labels), *size), self.outside[1], labels[0].dtype)
+        for index, (height, width) in enumerate(label.shape for label in labels):
+            padded_images[index, :height, :width], padded_labels[index, :height, :width] = images[index], labels[index]
+        return padded_images, padded_labels
+
+    def _decoded(self, index: int) -> Sample:
+        if index in self._cache:
+            return self._cache[index]
+        image, label = self.split[index]
+        if image.nbytes + label.nbytes <= self._cache_room:
+            self._cache_room -= image.nbytes + label.nbytes
+            self._cache[index] = image, label
+        return image, label
+
+
+def _rare_shares(split: Split) -> np.ndarray:
+    """Each class's share of the samples that go to rare classes.
+
+    A stray class in a few images must not take them all, so its images get at most ten times their natural share.
+    """
+    holders = np.array([len(images) for images in split.images_with])
+    rarity = holders / np.sqrt(np.maximum(split.class_pixels, 1))
+    return np.minimum(rarity / max(rarity.sum(), 1e-30), 10 * holders / len(split))
+
+
+@lru_cache(maxsize=4)
+def _epoch_order(seed: int, epoch: int, count: int) -> np.ndarray:
+    return np.random.default_rng([seed, 1, epoch]).permutation(count)

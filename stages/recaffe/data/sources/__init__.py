@@ -1,0 +1,1 @@
+"""The user's files: layouts, pairing, masks, classes and splits."""

@@ -1,0 +1,140 @@
+"""Text files that list pairs of image and mask, or the images of a split."""
+
+import csv
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import takewhile
+from operator import eq
+from pathlib import Path, PurePath
+
+from recaffe.data.config import DatasetConfig
+from recaffe.data.dataset import SPLITS
+from recaffe.data.sources import naming
+from recaffe.data.sources.masks import MASK_SUFFIXES
+from recaffe.data.sources.source import Pair
+from recaffe.errors import ConfigError, DataError, fault_list, suggestion
+from recaffe.formats.lists import names_a_file, numbered_lines
+
+_FILE_SUFFIXES = MASK_SUFFIXES | {".json"}
+_EXTENSION = "|".join(map(re.escape, sorted(_FILE_SUFFIXES)))
+_TWO_PATHS = re.compile(rf'("?.+?(?:{_EXTENSION})"?)[\s,;]+(.+(?:{_EXTENSION})"?)', re.IGNORECASE)
+
+
+class PathIndex:
+    """Finds the file that an annotation or a list means, though it gives more folders than we have, or fewer."""
+
+    def __init__(self, files: Iterable[Path]) -> None:
+        self._by_stem, self._by_folder_and_stem = defaultdict(list), defaultdict(list)
+        for path in files:
+            self._by_stem[naming.folded(path.stem)].append(path)
+            self._by_folder_and_stem[naming.folded(path.parent.name), naming.folded(path.stem)].append(path)
+
+    def find(self, text: str, near: Path | None = None, split: str | None = None) -> Path | None:
+        """The one file that fits best: by its folders, then by lying `near`, by its split and by its extension."""
+        wanted = naming.as_path(naming.folded(text))
+        stem = wanted.stem if wanted.suffix in _FILE_SUFFIXES else wanted.name
+
+        def fit(path: Path) -> tuple[int, ...]:
+            folders = map(naming.folded, reversed(path.parent.parts))
+            shared = sum(takewhile(bool, map(eq, folders, reversed(wanted.parent.parts))))
+            is_near = near is not None and path.is_relative_to(near)
+            in_split = split is not None and naming.split_of_folder(path) == split
+            return shared, is_near, path.parent == near, in_split, path.suffix.lower() == wanted.suffix
+
+        namesakes = self._by_folder_and_stem.get((wanted.parent.name, stem)) or self._by_stem.get(stem, [])
+        candidates = sorted(namesakes, key=fit, reverse=True)
+        if len(candidates) > 1 and fit(candidates[0]) == fit(candidates[1]):
+            raise DataError(f'"{text}" could be {candidates[0]} or {candidates[1]}. Write it with its folder.')
+        return candidates[0] if candidates else None
+
+
+def is_list(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".list", ".lst", ".tsv", ".txt") and not path.is_dir()
+
+
+def listed_pairs(path: Path, image_folder: Path) -> list[Pair]:
+    """Each line has an image and then its mask. The split is in the list's name, or in a column."""
+    pairs: list[Pair] = []
+    faults = []
+    says_split = {}
+    for number, line in numbered_lines(path):
+        cells = _cells(line)
+        files = [naming.as_path(cell) for cell in cells if PurePath(cell).suffix.lower() in _FILE_SUFFIXES]
+        if (not files and not pairs) or not any(cells):  # A header, or a spreadsheet's empty row.
+            continue
+        if len(files) != 2:
+            faults.append(f'{path}:{number}: "{line}" is not an image and a mask')
+            continue
+        files.sort(key=lambda file: naming.folder_says_mask(file) or naming.says_mask(file.stem))
+        image, mask = (_locate(file, [image_folder, path.parent, path.parent.parent]) for file in files)
+        if image is None or mask is None:
+            faults.append(f"{path}:{number}: {files[image is not None]} is not in {image_folder} or beside the list")
+            continue
+        below = Path(os.path.relpath(image, image_folder))
+        column = next(filter(None, map(naming.split_named, cells)), None)
+        says_split[number] = bool(column)
+        split = column or naming.split_in_name(path.stem) or naming.split_of_folder(below) or ""
+        pairs.append(Pair(naming.sample_name(below), split, image, mask))
+    if any(says_split.values()):
+        silent = [number for number, says in says_split.items() if not says]
+        faults += [f"{path}:{number}: other lines say train, val or test, and this one does not" for number in silent]
+    if faults or not pairs:
+        raise DataError(fault_list(faults or [f"{path} lists no files"], "Write an image and its mask on each line."))
+    return pairs
+
+
+def assign_splits(pairs: list[Pair], config: DatasetConfig) -> list[Pair]:
+    """By the config's lists, which leave out what they do not name; then some of `train` goes to `val`."""
+    if config.split_lists:
+        pairs = _listed_splits(pairs, config)
+    elif all(pair.split not in ("", "train") for pair in pairs):  # A lone "val.json" or "test/" is all that there is.
+        pairs = [replace(pair, split="") for pair in pairs]
+
+    def split_of(pair: Pair) -> str:
+        if pair.split in ("val", "test"):
+            return pair.split
+        return "val" if naming.name_hash(pair.name) < config.val_fraction else "train"
+
+    return sorted((replace(pair, split=split_of(pair)) for pair in pairs), key=lambda pair: (pair.name, pair.image))
+
+
+def _listed_splits(pairs: list[Pair], config: DatasetConfig) -> list[Pair]:
+    by_image = {pair.image: pair for pair in pairs}
+    index = PathIndex(by_image)
+    listed, faults = [], []
+    for split, file in config.split_lists.items():
+        if split not in SPLITS:
+            raise ConfigError(f'dataset.split_lists: there is no split "{split}". {suggestion(split, SPLITS)}')
+        path = Path(config.root, file)
+        for number, line in numbered_lines(path):
+            if image := index.find(line, split=split) or index.find(_cells(line)[0], split=split):
+                listed.append(replace(by_image[image], split=split))
+            elif not config.skip_unpaired:
+                faults.append(f'{path}:{number}: no image with a mask is named "{line}"')
+    if faults:
+        raise DataError(fault_list(faults, "Add the files, remove the lines, or pass --skip-unpaired (skip_unpaired)."))
+    return listed
+
+
+def _cells(line: str) -> list[str]:
+    """Paths may hold spaces and commas, so a line is cut where an extension ends, if it is not a table's row."""
+    if len(line) > csv.field_size_limit():
+        return [line]
+    for delimiter in "\t;,":
+        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+        if sum(PurePath(cell).suffix.lower() in _FILE_SUFFIXES for cell in cells) == 2 or not any(cells):
+            return cells
+    paths = _TWO_PATHS.fullmatch(line)
+    return [cell.strip('"') for cell in paths.groups()] if paths else [line]
+
+
+def _locate(path: PurePath, folders: list[Path]) -> Path | None:
+    """Lists often hold paths from their author's machine, so leading folders are dropped until the file is found."""
+    for start in range(max(1, len(path.parts) - 1)):
+        for folder in folders:
+            if names_a_file(candidate := folder.joinpath(*path.parts[start:])):
+                return candidate
+    return None

@@ -1,0 +1,1 @@
+"""Writing a dataset as databases, with its audit and its mean."""

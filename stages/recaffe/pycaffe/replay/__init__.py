@@ -1,0 +1,1 @@
+"""How a net that runs its fast graph can yet show every blob."""

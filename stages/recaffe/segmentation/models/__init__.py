@@ -1,0 +1,1 @@
+"""Nets for a dataset's classes, and their starting weights."""

@@ -1,0 +1,161 @@
+"""Fitting a user's own net to the pipeline: from `data` of three channels to `score` at the input's size."""
+
+import ast
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from recaffe.errors import FormatError, NetError
+from recaffe.formats import schema
+from recaffe.formats.blobs import read_blob
+from recaffe.formats.files import PathLike
+from recaffe.layers.layer import place_of, shape_text
+from recaffe.layers.registry import LAYER_TYPES
+from recaffe.net.definition import check_deployable, for_state, net_state, read_definition
+from recaffe.net.network import outline
+from recaffe.segmentation.models.architectures import FROZEN, INPUT_SCALE
+from recaffe.segmentation.models.probing import SIDE, heads, score_shape
+
+Layers = list[schema.LayerParameter]
+
+_DECISIONS = ("Softmax", "Sigmoid", "ArgMax")
+"""They turn scores into probabilities or classes, which the loss and the prediction do for themselves."""
+
+
+def custom(path: PathLike, classes: int, scale_input: bool = False) -> schema.NetParameter:
+    """The body of a deploy or training net, with heads for these classes."""
+    given = _training_net(path)
+    source, *body = _main_branch(given, path)
+    if left_out := [layer.name for layer in given.layer if layer.convolution_param.num_output and layer not in body]:
+        print(f"Left out of {path}, as the main scores do not depend on them: {', '.join(left_out)}")
+    for layer in body:
+        for setting in "include", "exclude", "phase", "loss_weight":
+            layer.ClearField(setting)
+        if layer.type == "BatchNorm" and not layer.batch_norm_param.use_global_stats:
+            layer.batch_norm_param.ClearField("use_global_stats")  # So that the phase decides.
+
+    inputs = _input_layers(source, scale_input)
+    _rename(body, source.top[0], inputs[-1].top[0])
+    net = schema.NetParameter(name=given.name, layer=[*inputs, *body])
+    check_deployable(net, path)
+    _name_scores(net, body[-1].top[0])
+    for layer in heads(net, path):
+        if layer.type in _DECISIONS:
+            layer.type = "Power"  # Whose defaults change nothing.
+    _resize_heads(net, classes, path)
+    _upsample_scores(net, classes, path)
+    return net
+
+
+def named_mean(path: PathLike, locate: Callable[[str], Path] = Path) -> list[float] | None:
+    """From the data layer's `transform_param`, or from a `param_str` in the manner of FCN's data layers."""
+    source = _main_branch(_training_net(path), path)[0]
+    with suppress(ValueError, SyntaxError, TypeError, KeyError):
+        blue, green, red = map(float, ast.literal_eval(source.python_param.param_str)["mean"])
+        return [blue, green, red]
+    means = list(source.transform_param.mean_value)
+    if file := source.transform_param.mean_file:
+        try:
+            means = read_blob(locate(file)).mean((-2, -1)).ravel().tolist()
+        except FormatError as error:
+            raise FormatError(f"{place_of(source, path)} names a mean file. {error} Or set model.mean.") from None
+    return means * 3 if len(means) == 1 else means or None
+
+
+def _training_net(path: PathLike) -> schema.NetParameter:
+    net = read_definition(path)
+    return for_state(net, net_state(net, schema.TRAIN), path)
+
+
+def _main_branch(net: schema.NetParameter, path: PathLike) -> Layers:
+    """The layer that supplies the image, and then those that the scores depend on.
+
+    Beside auxiliary scores, the main ones have the heaviest loss, and then the most layers behind them.
+    """
+    losses = [layer for layer in net.layer if layer.type in LAYER_TYPES and LAYER_TYPES[layer.type].is_loss]
+    ends = [(max(loss.loss_weight, default=1), loss.bottom[0]) for loss in losses if loss.bottom]
+    ends = ends or [(1, top) for layer in net.layer if layer.type != "Accuracy" for top in layer.top]
+    branches = [(weight, _leading_to(top, net)) for weight, top in ends]
+    _, layers = max(branches, key=lambda branch: (branch[0], len(branch[1])), default=(0, []))
+    while layers and layers[-1].type in _DECISIONS:
+        layers.pop()
+    if len(layers) < 2:
+        raise NetError(f"{path} has no layers that compute scores. Give a segmentation net's prototxt.")
+    read = {bottom for layer in layers for bottom in layer.bottom}
+    inputs = [top for layer in layers if not layer.bottom for top in layer.top if top in read]
+    if inputs != layers[0].top[:1]:
+        raise NetError(f"{path} computes its scores from {', '.join(inputs)}. The pipeline gives it only an image.")
+    for layer in layers:
+        if layer.type == "InnerProduct":
+            raise NetError(f"{place_of(layer, path)} takes one size only. Make it a Convolution of the same name.")
+    return layers
+
+
+def _leading_to(blob: str, net: schema.NetParameter) -> Layers:
+    needed, layers = {blob}, []
+    for layer in reversed(net.layer):
+        if not needed.isdisjoint(layer.top):
+            layers.append(layer)
+            needed.update(layer.bottom)
+    return layers[::-1]
+
+
+def _input_layers(source: schema.LayerParameter, scale_input: bool) -> Layers:
+    """An Input, and frozen layers for what the data layer did beyond taking a mean away."""
+    shape = {"dim": [1, 3, SIDE, SIDE]}
+    layers = [schema.LayerParameter(name="data", type="Input", top=["data"], input_param={"shape": [shape]})]
+
+    def add(name: str, kind: str, **options: object) -> None:
+        wiring = {"bottom": layers[-1].top, "top": [name]}
+        layers.append(schema.LayerParameter(name=name, type=kind, param=[FROZEN], **wiring, **options))
+
+    if scale_input or source.transform_param.scale != 1:
+        add(INPUT_SCALE, "Scale", scale_param={"filler": {"value": source.transform_param.scale}})
+    declared = source.input_param.shape
+    if source.transform_param.force_gray or (declared and declared[0].dim[1:2] == [1]):
+        average = {"num_output": 1, "kernel_size": [1], "bias_term": False, "weight_filler": {"value": 1 / 3}}
+        add("data_grey", "Convolution", convolution_param=average)
+    return layers
+
+
+def _rename(layers: Layers, old: str, new: str) -> None:
+    for layer in layers:
+        for names in layer.bottom, layer.top:
+            names[:] = [new if name == old else name for name in names]
+
+
+def _name_scores(net: schema.NetParameter, blob: str) -> None:
+    """Calls that blob `score`, and any other of that name something else."""
+    if blob != "score":
+        _rename(net.layer, "score", f"score before {blob}")
+        _rename(net.layer, blob, "score")
+
+
+def _resize_heads(net: schema.NetParameter, classes: int, path: PathLike) -> None:
+    if score_shape(outline(net, path))[1] != classes:
+        for layer in heads(net, path):
+            if layer.HasField("convolution_param"):
+                options = layer.convolution_param
+                if options.group == options.num_output > 1:
+                    options.group = classes
+                options.num_output = classes
+    if (found := score_shape(outline(net, path)))[1] != classes:
+        raise NetError(f"{path} gives scores of {shape_text(found)} for {classes} classes. End it with a Convolution.")
+
+
+def _upsample_scores(net: schema.NetParameter, classes: int, path: PathLike) -> None:
+    """Brings scores that are smaller by a power of two to the input's size."""
+    ratio = SIDE / score_shape(outline(net, path))[-1]
+    if ratio > 1 and math.log2(ratio).is_integer():
+        factor = int(ratio)
+        window = {"kernel_size": [2 * factor], "stride": [factor], "pad": [factor // 2]}
+        net.layer.add(
+            name="score_upsampling",
+            type="Deconvolution",
+            bottom=["score"],
+            top=["upsampled"],
+            param=[FROZEN],
+            convolution_param={"num_output": classes, "group": classes, "bias_term": False, **window},
+        )
+        _name_scores(net, "upsampled")

@@ -1,0 +1,147 @@
+"""The surgery stage: a net for the dataset's classes, with its starting weights."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from recaffe.data.dataset import Dataset, Split
+from recaffe.errors import NetError, listed, located
+from recaffe.formats import schema
+from recaffe.formats.files import read_json, write_json
+from recaffe.layers.layer import Context
+from recaffe.net.network import Network, outline
+from recaffe.net.surgery import interpolate_empty, transplant
+from recaffe.segmentation.config import HUB_PREFIX, ModelConfig
+from recaffe.segmentation.model_folder import REPORT, WEIGHTS, ModelCard, write_description
+from recaffe.segmentation.models import architectures, custom
+from recaffe.segmentation.models.architectures import HUB_SKIP_SCALES, INPUT_SCALE, PAPER_SKIP_SCALES
+from recaffe.segmentation.models.pretrained import Pretrained, pretrained
+from recaffe.segmentation.models.probing import heads, size_multiple
+from recaffe.solver.checks import check_upsampling
+
+FAINT_SPAN = 32
+"""Grey levels."""
+
+_ENCODER_LAYER = re.compile(r"layer\d\.\d+\..*|conv\d_\d|features\.\d+")
+"""As ResNets and VGGs name them. `tiny` has names of VGG's kind."""
+
+
+def prepare_model(
+    model: ModelConfig, dataset: Path, mean: Path, out: Path, seed: int, locate: Callable[[str], Path] = Path
+) -> None:
+    """Fills `out` as a model folder, with a report of what became of each layer.
+
+    `locate` finds a file that the user's net names.
+    """
+    data, source = Dataset(dataset), pretrained(model)
+    dataset_mean = read_json(mean / "mean.json")["channel_means"]
+    if str(model.weights).startswith(HUB_PREFIX):
+        _stretch_faint_images(source, data.splits["train"], dataset_mean)
+    definition = _definition(model, len(data.classes), scale_input=INPUT_SCALE in source.weights)
+    _drop_other_classes(source, definition, data.classes)
+    _settle_fillers(definition, source)
+
+    net = Network(definition, schema.TEST, Context(seed, source=model.prototxt))
+    with located(model.weights):
+        _check_depth(model, source, net)
+        outcomes = transplant(net, source.weights) if model.weights else {}
+    outcomes |= dict.fromkeys(interpolate_empty(net), "interpolated")
+    check_upsampling(net)
+
+    input_mean, origin = _input_mean(model, source, dataset_mean, locate)
+    palette = [list(colour) for colour in data.palette]
+    card = ModelCard(list(input_mean), data.classes, palette, size_multiple(net))
+    write_description(out, definition, card)
+    net.save(out / WEIGHTS)
+    _report(net, outcomes, source, out)
+    print(f"The input's mean, from {origin}: {', '.join(f'{value:.1f}' for value in input_mean)} (BGR)")
+
+
+def _stretch_faint_images(source: Pretrained, split: Split, dataset_mean: list[float]) -> None:
+    """Images that use a sliver of the range, such as 12 bits stored in 16, reach the net as if they used all of it."""
+    spans = (np.ptp(split[index][0]) for index in range(0, len(split), max(len(split) // 32, 1)))
+    if 0 < (span := float(max(spans))) < FAINT_SPAN:
+        source.weights[INPUT_SCALE][0] *= 255 / span
+        source.mean = dataset_mean
+        print(f"The images span only {span:.3g} of 255 grey levels, so the net stretches them about their own mean.")
+
+
+def _input_mean(
+    model: ModelConfig, source: Pretrained, dataset_mean: list[float], locate: Callable[[str], Path]
+) -> tuple[list[float], str]:
+    """And where it comes from."""
+    if model.mean:
+        return model.mean, "model.mean"
+    if source.mean:
+        return source.mean, "the weights"
+    if model.architecture == "custom" and (named := custom.named_mean(str(model.prototxt), locate)):
+        return named, "the net's data layer"
+    return dataset_mean, "the dataset"
+
+
+def _definition(model: ModelConfig, classes: int, scale_input: bool) -> schema.NetParameter:
+    if model.architecture == "custom":
+        return custom.custom(str(model.prototxt), classes, scale_input)
+    if model.architecture == "fcn":
+        skip_scales = (HUB_SKIP_SCALES if scale_input else PAPER_SKIP_SCALES) if model.at_once else ()
+        net = architectures.fcn(classes, model.stride, skip_scales, scale_input)
+    elif model.architecture == "tiny":
+        net = architectures.tiny(classes, model.width)
+    else:
+        net = architectures.resnet(classes, int(model.architecture.removeprefix("resnet")), model.width, scale_input)
+    net.name = model.name
+    return net
+
+
+def _check_depth(model: ModelConfig, source: Pretrained, net: Network) -> None:
+    """The first blocks of a deeper encoder fit a shallower one, but compute nothing of use without the rest."""
+    names = {layer.name for layer in net.layers}
+    surplus = [name for name in source.weights if name not in names and _ENCODER_LAYER.fullmatch(name)]
+    if surplus and model.architecture != "custom" and not names.isdisjoint(source.weights):
+        raise NetError(
+            f"These are the weights of another encoder, with {len(surplus)} layers that {model.name} lacks: "
+            f"{listed(surplus)}. Choose the model that they belong to, or other weights."
+        )
+
+
+def _drop_other_classes(source: Pretrained, definition: schema.NetParameter, classes: list[str]) -> None:
+    """Heads that were trained for other classes start afresh."""
+    sizes = {layer.name: [blob.numel() for blob in layer.blobs] for layer in outline(definition).layers}
+    trained = [layer.name for layer in heads(definition) if layer.name in source.weights]
+    misfit = any([array.size for array in source.weights[name]] != sizes[name] for name in trained)
+    if misfit or source.classes not in (None, classes):
+        for name in trained:
+            del source.weights[name]
+
+
+def _settle_fillers(definition: schema.NetParameter, source: Pretrained) -> None:
+    """Spares copied layers their random numbers, and gives fresh ones what deploy nets leave out, so they can learn."""
+    may_start_at_zero = {layer.name for layer in heads(definition)}
+    may_start_at_zero |= {layer.name for layer in definition.layer if layer.param and not layer.param[0].lr_mult}
+    for layer in definition.layer:
+        options = layer.convolution_param
+        if layer.name in source.weights:
+            if options.HasField("weight_filler"):
+                options.ClearField("weight_filler")
+        elif layer.type == "BatchNorm" and layer.batch_norm_param.use_global_stats:
+            layer.batch_norm_param.ClearField("use_global_stats")
+        elif options.num_output and not options.HasField("weight_filler") and layer.name not in may_start_at_zero:
+            options.weight_filler.type = "msra"
+
+
+def _report(net: Network, outcomes: dict[str, str], source: Pretrained, out: Path) -> None:
+    layers = {
+        layer.name: {"outcome": outcomes.get(layer.name, "fresh"), "shapes": [list(blob.shape) for blob in layer.blobs]}
+        for layer in net.layers
+        if layer.blobs
+    }
+    unused = sorted(source.weights.keys() - layers.keys())
+    revision = {"revision": source.revision} if source.revision else {}
+    write_json(out / REPORT, {"layers": layers, "unused": unused, **revision})
+    for outcome in "copied", "reshaped", "interpolated", "fresh":
+        if names := [name for name, layer in layers.items() if layer["outcome"] == outcome]:
+            print(f"{len(names):4} {outcome}: {listed(names)}")
+    if unused:
+        print(f"{len(unused):4} of the source's layers unused: {listed(unused)}")

@@ -1,0 +1,107 @@
+"""The score stage: figures, plots and pictures for each split that the model did not train on."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recaffe.data.dataset import Dataset, Split
+from recaffe.data.overlays import write_picture
+from recaffe.errors import DataError
+from recaffe.formats.files import write_text
+from recaffe.segmentation.config import PredictionConfig
+from recaffe.segmentation.prediction.segmenter import Segmenter
+from recaffe.segmentation.scoring import pictures
+from recaffe.segmentation.scoring.confusion import Scores
+from recaffe.segmentation.scoring.evaluation import Evaluation, evaluate
+from recaffe.segmentation.tracker import Tracker
+
+SHEET_ROWS = 6
+
+
+def score_model(
+    model: Path, dataset: Path, out: Path, prediction: PredictionConfig, device: str, tracker: Tracker
+) -> dict[str, dict[str, Any]]:
+    """Fills `out`, and returns what metrics.json holds."""
+    segmenter, data = Segmenter.load(model, prediction, device), Dataset(dataset)
+    if segmenter.classes != data.classes:
+        raise DataError(f"{model} was trained for other classes than those of {dataset}. Train it again.")
+    step = _last_iteration(model)
+    metrics, per_class, confusions = {}, [], []
+    for name, split in data.splits.items():
+        if name == "train":
+            continue
+        result = evaluate(segmenter, split, keep=pictures.spread(range(len(split)), SHEET_ROWS))
+        by_class = _by_class(result.scores, data.classes)
+        metrics[name] = {**{key: _defined(value) for key, value in result.summary().items()}, "per_class": by_class}
+        per_class += [
+            {"split": name, "class": key, **scores} for key, scores in by_class.items() if scores["iu"] is not None
+        ]
+        confusions += [{"split": name, **cell} for cell in _cells(result.scores, data.classes)]
+
+        print(f"{name}: " + ", ".join(f"{key} {value:.4f}" for key, value in result.summary().items()))
+        # `val/…` are training's curves, whose last point need not be the best model's.
+        prefixes = [f"final/{name}"] if name == "val" else [f"final/{name}", name]
+        tracker.log_metrics(
+            {f"{prefix}/{key}": value for prefix in prefixes for key, value in result.summary().items()}, step
+        )
+        tracker.log_metrics(_class_metrics(name, by_class), step)
+        for key, picture in _pictures(segmenter, split, result).items():
+            write_picture(out / "pictures" / f"{name}_{key}.png", picture)
+            tracker.log_image(f"final/{name}/{key}", picture, step)
+
+    write_text(out / "metrics.json", json.dumps(metrics, indent=2, ensure_ascii=False) + "\n")
+    for name, rows in ("per_class", per_class), ("confusion", confusions):
+        # DVC pastes these rows into a page's script. An invisible space keeps a name such as "</script>" text.
+        write_text(out / "plots" / f"{name}.json", json.dumps(rows, indent=1).replace("<", "<\\u200b") + "\n")
+    return metrics
+
+
+def _last_iteration(model: Path) -> int:
+    path = model / "val.json"
+    return json.loads(path.read_bytes())[-1]["iteration"] if path.exists() else 0
+
+
+def _defined(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def _by_class(scores: Scores, classes: Sequence[str]) -> dict[str, dict[str, float | None]]:
+    return {
+        name: {"iu": _defined(iu), "dice": _defined(dice), "accuracy": _defined(accuracy)}
+        for name, iu, dice, accuracy in zip(classes, scores.iu, scores.dice, scores.accuracy, strict=True)
+    }
+
+
+def _class_metrics(split: str, by_class: dict[str, dict[str, float | None]]) -> dict[str, float]:
+    """The index keeps apart names that a tracker's own rules would make alike."""
+    return {
+        f"{split}_{kind}/{index} {name.replace('/', ' ')}": value
+        for index, (name, scores) in enumerate(by_class.items())
+        for kind in ("iu", "dice")
+        if (value := scores[kind]) is not None
+    }
+
+
+def _cells(scores: Scores, classes: Sequence[str]) -> Iterator[dict[str, Any]]:
+    shares, drawn = pictures.row_shares(scores), pictures.commonest(scores)
+    for row in drawn:
+        for column in drawn:
+            yield {
+                "truth": classes[row],
+                "prediction": classes[column],
+                "fraction": round(float(shares[row, column]), 4),
+            }
+
+
+def _pictures(model: Segmenter, split: Split, result: Evaluation) -> dict[str, np.ndarray]:
+    worst = {int(index): model.predict(split[int(index)][0]) for index in np.argsort(result.image_ius)[:SHEET_ROWS]}
+    title = f"{split.folder.name}: mean IU {result.scores.mean_iu:.3f}"
+    return {
+        "sheet": pictures.prediction_sheet(split, result.predictions, result.image_ius, model.card),
+        "worst": pictures.prediction_sheet(split, worst, result.image_ius, model.card, overlays=True),
+        "confusion": pictures.class_chart(result.scores, model.classes, title),
+    }

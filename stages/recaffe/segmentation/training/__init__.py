@@ -1,0 +1,1 @@
+"""From a starting model to a trained one."""

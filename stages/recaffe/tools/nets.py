@@ -1,0 +1,77 @@
+"""Opening a net on a device, and its weights, as Caffe's commands and pycaffe do."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import torch
+
+from recaffe.errors import ConfigError
+from recaffe.formats import schema
+from recaffe.formats.files import PathLike
+from recaffe.formats.prototxt import read_net
+from recaffe.formats.weights import read_weights
+from recaffe.layers.layer import Context
+from recaffe.layers.registry import LAYER_TYPES
+from recaffe.net.definition import net_state
+from recaffe.net.hardware import choose_device
+from recaffe.net.loading import load_weights
+from recaffe.net.network import Network
+from recaffe.net.surgery import interpolate_empty
+from recaffe.tools.glog import logger
+
+N = TypeVar("N", bound=Network)
+
+
+def gpu_or_cpu(gpu: int) -> torch.device:
+    """That GPU, or with a notice the CPU if there is none at all."""
+    if not torch.cuda.is_available():
+        logger().warning("A GPU was asked for, but torch finds none. Running on the CPU.")
+        return torch.device("cpu")
+    if not 0 <= gpu < torch.cuda.device_count():
+        raise ConfigError(f"There is no GPU {gpu}. Choose one from 0 to {torch.cuda.device_count() - 1}.")
+    return choose_device(f"cuda:{gpu}")
+
+
+def open_net(
+    net_type: type[N],
+    path: PathLike,
+    phase: int,
+    device: torch.device,
+    seed: int,
+    level: int = 0,
+    stages: Sequence[str] = (),
+) -> N:
+    if phase not in (schema.TRAIN, schema.TEST):
+        raise ConfigError(f"The phase is {phase!r}. Choose caffe.TRAIN or caffe.TEST.")
+    definition = read_net(path, LAYER_TYPES)
+    state = net_state(definition, phase, level, list(stages))
+    return net_type(definition, state, Context(seed, device, source=path))
+
+
+def copy_weights(net: Network, paths: Sequence[PathLike], test_nets: Sequence[Network] = ()) -> None:
+    """Later files win. Logs each layer that a file has and the nets lack, and each of the net's that no file has."""
+    unfilled = [layer.name for layer in net.layers if layer.blobs]
+    for path in paths:
+        weights = read_weights(path, net.definition)
+        report = load_weights(net, path, weights)
+        ignored = report.ignored
+        for test_net in test_nets:
+            if any(layer.name in report.ignored for layer in test_net.layers):
+                used = load_weights(test_net, path, weights).copied
+                ignored = [name for name in ignored if name not in used]
+        unfilled = [name for name in unfilled if name in report.unfilled]
+        for name in ignored:
+            logger().warning(f"Ignoring source layer {name}")
+    for name in unfilled if paths else []:
+        logger().warning(f"No weights for layer {name}: it keeps the values that it had")
+
+
+def fill_empty_upsampling(net: Network) -> None:
+    """Does for each all-zero Deconvolution what FCN's solve.py would."""
+    for name in interpolate_empty(net):
+        logger().info(f"Filled {name} for bilinear upsampling")
+
+
+def split_list(text: str) -> list[str]:
+    """A flag's comma-separated items."""
+    return [item.strip() for item in text.split(",") if item.strip()]

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+
+from recaffe.data.batches.augmentation import AugmentConfig, augmented
+from recaffe.data.batches.prefetching import Prefetcher
+from recaffe.data.batches.sampling import Sampler
+from recaffe.errors import DataError
+
+OUTSIDE = [9.0, 9.0, 9.0], 255
+UNCHANGED = {"min_scale": 1, "max_scale": 1, "mirror": False, "jitter": 0, "rare_fraction": 0}
+
+
+class Numbered:
+    """Image i is all i. Only the last holds class 1, in one pixel."""
+
+    class_pixels = (10**5, 1)
+    images_with = (range(10), [9])
+
+    def __len__(self):
+        return 10
+
+    def __getitem__(self, index):
+        label = np.zeros((100, 120), np.uint8)
+        label[3, 110] = index == 9
+        return np.full((100, 120, 3), index, np.uint8), label
+
+
+def test_whole_images_can_pass_unchanged():
+    rng = np.random.default_rng(0)
+    image, label = rng.random((31, 44, 3), np.float32), rng.integers(0, 999, (31, 44), np.uint16)
+    np.testing.assert_equal(augmented(image, label, AugmentConfig(0, **UNCHANGED), rng, OUTSIDE), (image, label))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_mask_follows_the_image(seed):
+    """The image holds its own coordinates, so each pixel of a sample says where it came from."""
+    rows, columns = np.mgrid[:60, :90]
+    image, label = (
+        np.dstack([rows, columns, np.ones_like(rows)]).astype(np.float32),
+        (90 * rows + columns).astype(np.uint16),
+    )
+    config = AugmentConfig(seed % 3 * 40, rotation=180 * (seed % 2), stretch=0.3 * (seed > 9), jitter=0)
+    image, label = augmented(image, label, config, np.random.default_rng(seed), ([0, 0, 0], 65535))
+    inside = image[..., 2] > 0.999
+    assert np.abs(image[inside][:, :2] - np.column_stack(np.divmod(label[inside], 90))).max() < 0.53
+    assert (label[image[..., 2] == 0] == 65535).all()
+
+
+def test_crops_reach_every_edge_and_stay_inside():
+    label = np.arange(12, dtype=np.uint8).reshape(3, 4)
+    image, config = np.zeros((3, 4, 3), np.uint8), AugmentConfig(2, **UNCHANGED)
+    corners = {
+        int(augmented(image, label, config, np.random.default_rng(seed), OUTSIDE)[1][0, 0]) for seed in range(60)
+    }
+    assert corners == {0, 1, 2, 4, 5, 6}
+
+
+def test_tint_scales_each_channel_on_its_own():
+    image, config = np.full((2, 2, 3), 100, np.float32), AugmentConfig(0, tint=0.1, **UNCHANGED)
+    rng, label = np.random.default_rng(0), np.zeros((2, 2), np.uint8)
+    colours = np.array([augmented(image, label, config, rng, OUTSIDE)[0][0, 0] for _ in range(200)])
+    assert 90 <= colours.min() < 91 and 109 < colours.max() <= 110
+    assert np.abs(np.corrcoef(colours.T) - np.eye(3)).max() < 0.25
+
+
+def test_each_epoch_takes_every_image_once_in_a_new_order():
+    images, _ = Sampler(Numbered(), AugmentConfig(8, **UNCHANGED), OUTSIDE, 0).batch(1, range(20))
+    first, second = images[:, 0, 0, 0].reshape(2, 10).tolist()
+    assert sorted(first) == sorted(second) == list(range(10))
+    assert first != second
+
+
+def test_rare_sampling_finds_a_class_of_one_pixel():
+    sampler = Sampler(Numbered(), AugmentConfig(16, **UNCHANGED | {"rare_fraction": 0.5}), OUTSIDE, 10**6)
+    assert 0.4 < (sampler.batch(1, range(300))[1] == 1).any((1, 2)).mean() < 0.6
+
+
+def test_a_stray_class_does_not_take_over():
+    class Many(Numbered):
+        class_pixels, images_with = (10**9, 1), (range(1000), [9])
+
+        def __len__(self):
+            return 1000
+
+        def __getitem__(self, index):
+            return super().__getitem__(index if index == 9 else 0)
+
+    sampler = Sampler(Many(), AugmentConfig(16, **UNCHANGED | {"rare_fraction": 1}), OUTSIDE, 0)
+    assert (sampler.batch(1, range(500))[1] == 1).any((1, 2)).mean() < 0.03
+
+
+def test_a_failing_loader_raises_at_its_own_step_and_can_go_back():
+    def make_batch(step):
+        if step == 2:
+            raise DataError("damaged")
+        return step
+
+    batches = Prefetcher(make_batch, workers=2)
+    assert [batches[0], batches[1]] == [0, 1]
+    with pytest.raises(DataError, match="damaged"):
+        batches[2]
+    assert [batches[7], batches[0]] == [7, 0]

@@ -1,0 +1,168 @@
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from PIL import Image
+
+import recaffe
+from recaffe.cli.main import main
+from recaffe.data.dataset import Dataset
+from recaffe.net.network import outline
+from recaffe.segmentation.config import PredictionConfig
+from recaffe.segmentation.model_folder import ModelCard
+from recaffe.segmentation.models import architectures
+from recaffe.segmentation.prediction.segmenter import spans
+
+
+@pytest.fixture
+def image(dataset):
+    return Dataset(dataset).splits["val"][0][0][:95, :90]
+
+
+@pytest.fixture
+def photos(image, tmp_path):
+    (tmp_path / "my photos/day 2").mkdir(parents=True)
+    cv2.imwrite(str(tmp_path / "my photos/a.png"), image)
+    cv2.imwrite(str(tmp_path / "my photos/day 2/a.v2.JPG"), image[:40, :, 0])
+    return tmp_path / "my photos"
+
+
+def load(model, **settings):
+    return recaffe.Segmenter.load(model, PredictionConfig(**settings), "cpu")
+
+
+def predict(model, *arguments):
+    return main(["predict", str(model), *map(str, arguments)])
+
+
+@pytest.mark.parametrize("window", [128, 200, 640, 1792])
+def test_windows_keep_each_pixel_once_with_context_around_it(window):
+    for length in range(1, 5000, 37):
+        seen, kept = zip(*spans(length, window, 32), strict=True)
+        assert [index for part in kept for index in range(part.start, part.stop)] == list(range(length))
+        assert all(part.stop - part.start <= window and part.start % 32 == 0 for part in seen)
+        assert all(
+            a.start <= max(b.start - 32, 0) and a.stop >= min(b.stop + 32, length)
+            for a, b in zip(seen, kept, strict=True)
+        )
+
+
+def test_an_fcn_sees_an_image_of_pascal_vocs_size_whole(model):
+    assert recaffe.Segmenter(outline(architectures.fcn(21, 8)), ModelCard.read(model)).window >= 500
+
+
+def test_windows_agree_with_a_single_pass(model, image):
+    large = np.tile(image, (7, 6, 1))
+    single = load(model).predict(large)
+    assert len(np.unique(single)) > 1
+    assert (load(model, window=384).predict(large) == single).mean() > 0.999
+
+
+def test_flip_averaging_treats_an_image_and_its_mirror_alike(model, image):
+    plain, averaged = load(model), load(model, flip=True, scales=[0.8, 1.2])
+    assert (averaged.predict(image[:, ::-1])[:, ::-1] == averaged.predict(image)).mean() > 0.999
+    assert (plain.predict(image[:, ::-1])[:, ::-1] == plain.predict(image)).mean() < 0.999
+
+
+def test_the_command_mirrors_the_folders_with_palette_pngs(model, photos, image, tmp_path):
+    assert predict(model, photos, "--out", tmp_path / "out", "--overlays") == 0
+    written = sorted(path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*.*"))
+    assert written == ["a.overlay.jpg", "a.png", "day 2/a.v2.overlay.jpg", "day 2/a.v2.png"]
+    with Image.open(tmp_path / "out/a.png") as picture:
+        assert picture.mode == "P"
+        np.testing.assert_equal(np.asarray(picture), load(model).predict(image))
+
+
+def test_an_earlier_overlay_does_not_outlive_its_prediction_but_a_users_file_does(model, photos, tmp_path):
+    assert predict(model, photos, "--out", tmp_path / "out", "--overlays") == 0
+    Image.new("RGB", (4, 4)).save(tmp_path / "out/day 2/a.v2.overlay.jpg")
+    assert predict(model, photos, "--out", tmp_path / "out") == 0
+    assert [path.name for path in (tmp_path / "out").rglob("*.jpg")] == ["a.v2.overlay.jpg"]
+
+
+def test_an_input_is_never_overwritten(model, photos, capsys):
+    before = (photos / "a.png").read_bytes()
+    assert predict(model, photos, "--out", photos) == 1
+    assert "would be overwritten" in capsys.readouterr().err
+    shutil.copy(photos / "a.png", photos / "day 2/a.png")
+    assert predict(model, photos, "--out", photos / "day 2") == 1
+    assert (photos / "a.png").read_bytes() == (photos / "day 2/a.png").read_bytes() == before
+
+
+def test_a_users_mask_in_the_output_folder_is_never_overwritten(model, photos, tmp_path, capsys):
+    (tmp_path / "masks").mkdir()
+    Image.new("P", (4, 4)).save(tmp_path / "masks/a.png")
+    assert predict(model, photos, "--out", tmp_path / "masks") == 1
+    assert "would be overwritten" in capsys.readouterr().err
+    assert cv2.imread(tmp_path / "masks/a.png").shape == (4, 4, 3)
+
+
+def test_one_model_serves_several_threads(model, image):
+    segmenter, images = load(model), [image[:side, :side] for side in range(20, 90)]
+    with torch.inference_mode():
+        expected = list(map(load(model).predict, images))
+    with ThreadPoolExecutor(4) as threads:
+        np.testing.assert_equal(list(threads.map(segmenter.predict, images)), expected)
+
+
+def test_earlier_predictions_inside_the_input_folder_are_not_inputs(model, photos):
+    for _ in range(2):
+        assert predict(model, photos, "--out", photos / "out", "--overlays") == 0
+    assert not (photos / "out/out").exists()
+
+
+def test_two_images_for_one_output_are_refused(model, photos, tmp_path, capsys):
+    shutil.copy(photos / "a.png", photos / "a.tif")
+    assert predict(model, photos, "--out", tmp_path / "out") == 1
+    assert "would both go to" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_damaged_image_is_named_and_the_others_are_done(model, photos, tmp_path, capsys):
+    (photos / "b.jpg").write_bytes((photos / "day 2/a.v2.JPG").read_bytes()[:800])
+    (photos / "c.jpg").symlink_to("gone.jpg")
+    assert predict(model, photos, "--out", tmp_path / "out") == 1
+    assert "b.jpg" in capsys.readouterr().err
+    assert len(list((tmp_path / "out").rglob("*.png"))) == 2
+
+
+@pytest.mark.parametrize("file", ["model.json", "deploy.prototxt", "model.caffemodel"])
+@pytest.mark.parametrize("damage", ["missing", "empty", "half", "html"])
+def test_a_damaged_model_folder_is_refused(file, damage, model, photos, tmp_path, capsys):
+    path = shutil.copytree(model, tmp_path / "model") / file
+    whole = path.read_bytes()
+    path.unlink()
+    if damage != "missing":
+        path.write_bytes({"empty": b"", "half": whole[: len(whole) // 2], "html": b"<html>Not found</html>"}[damage])
+    assert predict(tmp_path / "model", photos, "--out", tmp_path / "out") == 1
+    assert file in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        'type: "Python" python_param { module: "this" }',
+        'type: "HDF5Output" bottom: "data" hdf5_output_param { file_name: "a" }',
+    ],
+)
+def test_a_model_folder_runs_no_code_and_writes_no_file(layer, model, photos, tmp_path, capsys):
+    deploy = shutil.copytree(model, tmp_path / "model") / "deploy.prototxt"
+    deploy.write_text(deploy.read_text() + f'layer {{ bottom: "score" {layer} }}')
+    assert predict(tmp_path / "model", photos, "--out", tmp_path / "out") == 1
+    assert "runs code, touches files" in capsys.readouterr().err
+
+
+def test_an_exported_model_takes_raw_pixels_of_any_size(model, image, tmp_path):
+    assert main(["export", str(model), "--out", str(tmp_path / "model.onnx")]) == 0
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    [found] = session.run(["score"], {"data": image.transpose(2, 0, 1)[None].astype(np.float32)})
+    [(_, expected)] = load(model).scores(image)
+    assert np.linalg.norm(found[0] - expected.numpy()) < 1e-4 * expected.norm()
+    assert os.listdir(tmp_path) == ["model.onnx"]
+    assert b"recaffe/layers" not in (tmp_path / "model.onnx").read_bytes()

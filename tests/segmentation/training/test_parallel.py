@@ -1,0 +1,50 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from recaffe.errors import TrainingError
+from recaffe.formats.prototxt import write_prototxt
+from recaffe.formats.weights import read_weights
+from recaffe.layers.spec import NetSpec
+from recaffe.layers.spec import layers as L
+from recaffe.segmentation.config import ModelConfig
+from recaffe.solver.parallel import launch
+from tests.segmentation.small import prepared, trained
+from tests.segmentation.training import rank
+
+
+@pytest.fixture
+def job(dataset, tmp_path, monkeypatch):
+    """The arguments of a rank that trains a net without BatchNorm or dropout."""
+    n = NetSpec()
+    n.data = L.Input(shape={"dim": [1, 3, 8, 8]})
+    n.conv = L.Convolution(n.data, num_output=6, kernel_size=3, pad=1, weight_filler={"type": "gaussian", "std": 0.005})
+    n.score = L.Convolution(L.TanH(n.conv), num_output=5, kernel_size=3, pad=1, weight_filler={"type": "xavier"})
+    write_prototxt(tmp_path / "net.prototxt", n.to_proto())
+    start = prepared(dataset, tmp_path / "start", ModelConfig("own", "custom", prototxt=str(tmp_path / "net.prototxt")))
+    (tmp_path / "two/out").mkdir(parents=True)
+    monkeypatch.chdir(Path(__file__).parents[3])
+    return ["-m", "tests.segmentation.training.rank", str(dataset), str(start), str(tmp_path / "two")]
+
+
+def test_two_processes_match_one_at_twice_the_batch(job, dataset, tmp_path):
+    launch(2, job)
+    one, two = trained(rank.settings(4), dataset, tmp_path / "start", tmp_path / "one"), tmp_path / "two/out"
+    start = read_weights(tmp_path / "start/model.caffemodel")
+    ours, theirs = (read_weights(out / "snapshots/model_iter_6.caffemodel") for out in (one, two))
+    for name in start:
+        for before, a, b in zip(start[name], ours[name], theirs[name], strict=True):
+            assert np.linalg.norm(a - b) < 1e-4 * np.linalg.norm(a - before)
+    for file in "curves.json", "val.json":
+        for a, b in zip(*(json.loads((out / file).read_text()) for out in (one, two)), strict=True):
+            assert a == pytest.approx(b, rel=1e-4)
+    assert sorted(os.listdir(tmp_path / "two")) == ["out"]
+
+
+def test_a_rank_that_dies_ends_the_job(job, tmp_path):
+    with pytest.raises(TrainingError, match="processes failed"):
+        launch(2, [*job, "2"])
+    assert not (tmp_path / "two/out/snapshots").exists()

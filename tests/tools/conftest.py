@@ -1,0 +1,1 @@
+from tests.pycaffe.workspace import workspace  # noqa: F401
