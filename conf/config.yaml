@@ -7,11 +7,12 @@ defaults:
   - model: tiny
   - override hydra/job_logging: none
 
-seed: 1
-device: auto # auto, cpu, cuda, cuda:1, ...
-precision: auto # auto, float32 or bfloat16
-processes: 1 # Data-parallel training; each process takes solver.batch_size images.
-workers: 2 # Threads that load images. Their number changes no result.
+# Keys without a section, whose values resolved.yaml shows:
+#   seed
+#   device      auto, cpu, cuda, cuda:1, ...
+#   precision   auto, float32 or bfloat16
+#   processes   Data-parallel training; each process takes solver.batch_size images.
+#   workers     Threads that load images. Their number changes no result.
 
 hydra:
   output_subdir: null

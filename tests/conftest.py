@@ -1,7 +1,9 @@
-"""Optional outside material. Tests that ask for it are skipped where it is absent."""
+"""Above all, optional outside material. Tests that ask for it are skipped where it is absent."""
 
 import os
+import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -20,3 +22,10 @@ def corpus():
 @pytest.fixture(scope="session")
 def real_caffe():
     return folder_named_by("CAFFE_HOME", "an installation of Caffe 1.0, with bin/caffe and bin/python")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_path():
+    """Stages put their workspace on it, whose surgery.py and score.py would stand in for FCN's."""
+    with mock.patch.object(sys, "path", list(sys.path)):
+        yield

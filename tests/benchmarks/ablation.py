@@ -9,8 +9,8 @@ import torch
 from recaffe.formats import schema
 from recaffe.net import rewrites
 from recaffe.net.graph import Value
+from recaffe.net.interpolation import interpolate
 from recaffe.net.network import Network
-from recaffe.net.surgery import interpolate
 from recaffe.segmentation.models import architectures
 from recaffe.solver.solver import Solver
 from tests.benchmarks import nets

@@ -3,8 +3,8 @@
 from recaffe.formats import schema
 from recaffe.formats.prototxt import write_prototxt
 from recaffe.layers.spec import layers as L
+from recaffe.net.interpolation import interpolate
 from recaffe.net.network import Network
-from recaffe.net.surgery import interpolate
 from recaffe.segmentation.models import architectures
 
 MSRA = {"type": "msra"}

@@ -8,10 +8,10 @@ from recaffe.net.network import Network
 WEIGHTS = [0.5, 2, 1, 3]
 
 
-def loss_of(scores, labels, layer=L.SegmentationLoss, normalization="VALID", **options):
+def loss_of(scores, labels, layer=L.SegmentationLoss, loss_param=None, **options):
     n = NetSpec()
     n.scores, n.labels = L.Input(shape=[{"dim": list(x.shape)} for x in (scores, labels)], ntop=2)
-    n.loss = layer(n.scores, n.labels, loss_param={"ignore_label": 255, "normalization": normalization}, **options)
+    n.loss = layer(n.scores, n.labels, loss_param={"ignore_label": 255, **(loss_param or {})}, **options)
     loss = Network(n.to_proto())({"scores": scores, "labels": labels})["loss"]
     return loss, torch.autograd.grad(loss, scores)[0]
 
@@ -23,10 +23,14 @@ def batch():
     return scores.requires_grad_(), torch.tensor([0.0, 1, 3, 255])[torch.randint(4, (2, 1, 5, 7), generator=generator)]
 
 
-@pytest.mark.parametrize("normalization", ["VALID", "BATCH_SIZE"])
-def test_without_options_it_is_softmax_with_loss(normalization, batch):
+@pytest.mark.parametrize(
+    "loss_param",
+    [{}, {"normalize": False}, {"normalize": True}, *({"normalization": mode} for mode in range(4))],
+    ids=str,
+)
+def test_without_options_it_is_softmax_with_loss(loss_param, batch):
     torch.testing.assert_close(
-        *(loss_of(*batch, layer, normalization) for layer in (L.SegmentationLoss, L.SoftmaxWithLoss))
+        *(loss_of(*batch, layer, loss_param) for layer in (L.SegmentationLoss, L.SoftmaxWithLoss))
     )
 
 

@@ -6,8 +6,8 @@ from recaffe.errors import NetError
 from recaffe.layers.spec import NetSpec
 from recaffe.layers.spec import layers as L
 from recaffe.net.coordinates import crop
+from recaffe.net.interpolation import interpolate
 from recaffe.net.network import Network
-from recaffe.net.surgery import interpolate
 
 
 @pytest.mark.parametrize("seed", range(15))

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -64,3 +66,48 @@ def test_loading_reports_each_layer_and_after_an_error_changes_nothing(tmp_path)
     with pytest.raises(NetError, match=r'"b".* needs weights 5x3 and 5, but .*w\.caffemodel has 2x3 and 2'):
         load_weights(net, path)
     np.testing.assert_equal(net.weights()["a"][0], before)
+
+
+def normalised(options="", phase=schema.TRAIN):
+    layers = f"""
+        layer {{ name: "in" type: "Input" top: "x" input_param {{ shape {{ dim: [2, 3, 4, 4] }} }} }}
+        layer {{ name: "a" type: "Convolution" bottom: "x" top: "a" param {{ lr_mult: 3 }}
+            convolution_param {{ num_output: 4 kernel_size: 1 weight_filler {{ type: "xavier" }} }} }}
+        layer {{ name: "norm" type: "BatchNorm" bottom: "a" top: "a" {options} }}
+        layer {{ name: "drop" type: "Dropout" bottom: "a" top: "a" }}"""
+    return Network(text_format.Parse(layers, schema.NetParameter()), phase)
+
+
+X = {"x": torch.randn(2, 3, 4, 4, generator=torch.Generator().manual_seed(0))}
+
+
+@pytest.mark.parametrize("options", ["", "batch_norm_param { use_global_stats: false }"])
+@torch.no_grad()
+def test_eval_makes_a_training_net_a_test_net_and_train_undoes_that(options):
+    net, tested = normalised(options), normalised(phase=schema.TEST)
+    tested.share_with(net)
+    count = net.layers[2].blobs[2]
+    assert net.training and not tested.training
+    for mode, expected in (True, 1), (False, 1), (True, 1.999), (False, 1.999):
+        y = net.train(mode)(X)["a"]
+        assert count.item() == pytest.approx(expected)
+        assert torch.allclose(y, tested(X)["a"]) is not mode
+
+
+def test_a_layer_of_the_test_phase_stays_in_it():
+    net = normalised("phase: TEST").eval().train()
+    net(X)
+    assert not net.layers[2].blobs[2].any()
+
+
+@pytest.mark.parametrize("mode", [True, False])
+def test_a_deep_copy_after_a_pass_computes_the_same_with_blobs_of_its_own(mode):
+    net = normalised()
+    net(X)
+    with torch.set_grad_enabled(mode):
+        net.train(mode)(X)
+        twin, first = copy.deepcopy((net, net.stored_blobs[0]))
+        assert torch.equal(twin(X)["a"], net(X)["a"])
+    assert first is twin.stored_blobs[0] and first.lr_mult == 3
+    first.assign(np.zeros(12))
+    assert net.stored_blobs[0].all()

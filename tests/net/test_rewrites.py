@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 import torch
 
+from recaffe import process
 from recaffe.formats import schema
 from recaffe.layers.spec import NetSpec
 from recaffe.layers.spec import layers as L
 from recaffe.net.coordinates import crop
 from recaffe.net.graph import Graph, Value
+from recaffe.net.interpolation import interpolate
 from recaffe.net.network import Network
 from recaffe.net.rewrites import REWRITES, convolution, wide
 from recaffe.net.rewrites.products import product
-from recaffe.net.surgery import interpolate
 
 FROZEN = [{"lr_mult": 0}]
 
@@ -82,7 +83,13 @@ def residual_net():
 
 @pytest.mark.parametrize("rewrite", REWRITES)
 @pytest.mark.parametrize("phase", [schema.TRAIN, schema.TEST])
-def test_each_rewrite_alone_keeps_outputs_and_gradients(rewrite, phase):
+def test_each_rewrite_alone_fires_and_keeps_outputs_and_gradients(rewrite, phase, monkeypatch):
+    monkeypatch.setattr(wide, "WIDE", 0)
+    n = residual_net()
+    x = L.Pooling(conv(n.out, 4, 3, pad=20), kernel_size=2, stride=2)
+    n.out = L.InnerProduct(x, num_output=5, weight_filler={"type": "msra"})
+    net = build(n, phase)
+    assert operations(assert_agrees(net, (64, 64), [rewrite], modes=(False, True))) != operations(net.graph)
     assert_agrees(build(residual_net(), phase), (17, 22), [rewrite])
 
 
@@ -167,8 +174,10 @@ def test_a_wide_inner_product_agrees(batch, axis, bias, monkeypatch):
 
 @pytest.mark.parametrize("stack", [(), (5,)])
 @pytest.mark.parametrize("sides", [(1, 300, 200), (9, 8, 11), (131, 517, 259)])
-def test_products_keep_every_bit_of_float32(stack, sides):
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_products_keep_every_bit_of_float32(stack, sides, is_ours, monkeypatch):
     """Whole numbers of 12 bits, which bfloat16 would round, and whose sums float32 holds exactly."""
+    monkeypatch.setattr(process, "is_ours", lambda: is_ours)
     generator, (rows, inner, columns) = torch.Generator().manual_seed(0), sides
     a = torch.randint(-4096, 4096, (*stack, inner, rows), generator=generator).mT
     b = torch.randint(-3, 4, (*stack, inner, columns), generator=generator)

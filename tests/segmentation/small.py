@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 from recaffe.data.batches.augmentation import AugmentConfig
-from recaffe.segmentation.config import LossConfig, ModelConfig
+from recaffe.segmentation.config import LossConfig, ModelConfig, Recipe
 from recaffe.segmentation.models.surgery import prepare_model
 from recaffe.segmentation.tracker import Tracker
 from recaffe.segmentation.training.loop import train
-from recaffe.segmentation.training.recipe import Recipe
 from recaffe.solver.config import SolverConfig
 
 TINY = ModelConfig(width=8)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from recaffe.data.store.audit import text_table
-from recaffe.errors import FormatError, located
+from recaffe.errors import FormatError, listed, located
 from recaffe.formats import datum, schema
 from recaffe.formats.blobs import read_blob
 from recaffe.formats.database import open_database
@@ -90,10 +90,12 @@ def net(path: Path) -> str:
 
 def _split_at_python_layers(definition: schema.NetParameter) -> tuple[schema.NetParameter, list[schema.LayerParameter]]:
     """The net without its Python layers and all that depends on them, and those layers."""
+    from recaffe.layers.registry import traits
+
     buildable = schema.NetParameter(name=definition.name, state=definition.state)
     unknowable, unknown_blobs = [], set[str]()
     for layer in definition.layer:
-        if layer.type == "Python" or unknown_blobs.intersection(layer.bottom):
+        if traits(layer).runs_code or unknown_blobs.intersection(layer.bottom):
             unknowable.append(layer)
             unknown_blobs.update(layer.top)
         else:
@@ -106,11 +108,9 @@ def _built_layers(path: Path, network: "Network") -> str:
 
     rows = [["layer", "type", "tops", "parameters", "multiply-adds"]]
     total = 0
-    for layer, node in zip(network.layers, network.graph.nodes, strict=True):
-        bottoms, tops = ([network.shapes[value] for value in values] for values in (node.bottoms, node.tops))
-        operations = multiply_adds(layer, bottoms, tops)
+    for layer, tops, operations in multiply_adds(network):
         total += operations
-        if layer.spec.type != "Split":
+        if not layer.is_alias:
             counts = [
                 f"{count:,}" if count else "" for count in (sum(blob.numel() for blob in layer.blobs), operations)
             ]
@@ -131,5 +131,5 @@ def _shape(shape: Iterable[int]) -> str:
 
 
 def _counted(counts: Counter[Any]) -> str:
-    shown = ", ".join(f"{key} ({count:,})" for key, count in sorted(counts.most_common(_SHOWN)))
-    return shown + (f" and {len(counts) - _SHOWN:,} more" if len(counts) > _SHOWN else "")
+    commonest = counts.most_common()
+    return listed((f"{key} ({count:,})" for key, count in sorted(commonest[:_SHOWN]) + commonest[_SHOWN:]), _SHOWN)

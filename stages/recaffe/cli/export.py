@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> None:
 
 def _export(model: Path, weights: Path | None, out: Path) -> None:
     from recaffe.layers.layer import Context, shape_text
-    from recaffe.net.export import Preprocessing, export_onnx
+    from recaffe.net.export import export_onnx
     from recaffe.net.loading import load_deployed
     from recaffe.segmentation.prediction.segmenter import load_model
 
@@ -39,7 +39,7 @@ def _export(model: Path, weights: Path | None, out: Path) -> None:
         net, card = load_model(model, Context().device)
         meaning = "BGR from 0 to 255; the model takes its own mean away"
         metadata = {"input": meaning, "classes": json.dumps(card.classes), "palette": json.dumps(card.palette)}
-        exported = export_onnx(net, out, Preprocessing(card.mean, card.size_multiple), metadata)
+        exported = export_onnx(net, out, card.input, metadata)
 
     print(f"Wrote {out}")
     for name, sizes in exported.inputs.items():

@@ -1,5 +1,6 @@
 """The files that define nets and solvers."""
 
+import ast
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import lru_cache
@@ -10,7 +11,7 @@ from google.protobuf import text_format
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from recaffe.errors import FormatError, located
+from recaffe.errors import FormatError, NetError, located
 from recaffe.formats import schema, text, wire
 from recaffe.formats.files import PathLike, write_text
 from recaffe.formats.kinds import first_bytes, is_text
@@ -127,3 +128,17 @@ def _refusal(path: PathLike, unknown: list[text.Unknown]) -> FormatError:
         lines.append(f"  {place}: {what}" + (f", in layer {', '.join(names)}" if names else ""))
     lines.append("Check the spelling. If it is for a fork of Caffe, replace them with Caffe's or Python layers.")
     return FormatError("\n".join(lines))
+
+
+def parse_param_str(text: str) -> dict[str, Any]:
+    """A dict of literals, in braces or as `dict(key=value)`. Nothing in it is run."""
+    try:
+        tree = ast.parse(text.strip(), mode="eval").body
+        if isinstance(tree, ast.Call) and ast.unparse(tree.func) == "dict" and not tree.args:
+            return {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in tree.keywords}
+        return dict(ast.literal_eval(tree))
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        raise NetError(
+            f"has the param_str {text!r:.200}, which is not a dict of plain values. "
+            "It is parsed, never evaluated: write it as in {'split': 'train', 'seed': 1337}."
+        ) from None

@@ -52,6 +52,8 @@ class ELU(Pointwise):
 class Sigmoid(Pointwise):
     """1/(1 + e⁻ˣ)."""
 
+    is_decision = True
+
     def forward(self, x: Tensor) -> Tensor:
         return torch.sigmoid(x)
 
@@ -149,6 +151,8 @@ class Log(Pointwise):
 @register("Softmax", bottoms=1, tops=1)
 class Softmax(Pointwise):
     """eˣ over its sum along `axis`."""
+
+    is_decision = True
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         axis_of(bottoms[0], self.param.axis)

@@ -124,6 +124,8 @@ class ArgMax(Layer):
     `out_max_val` gives the values: in place of the indices with an axis, after them without. Passes no gradient.
     """
 
+    is_decision = True
+
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         bottom, wanted = bottoms[0], self.param.top_k
         if self.param.HasField("axis"):

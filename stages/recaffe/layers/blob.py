@@ -2,11 +2,13 @@
 
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar, cast
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+from recaffe.layers.internals import base_of, version_of
 
 T = TypeVar("T")
 
@@ -81,7 +83,7 @@ def as_matrix(x: Tensor) -> Tensor:
 
 def owner_of(blob: Tensor) -> Blob:
     """The Blob behind one of a layer's blobs, which is a mere view if it is shared under another shape."""
-    return cast(Blob, blob if isinstance(blob, Blob) else blob._base)
+    return blob if isinstance(blob, Blob) else base_of(blob)
 
 
 class Derived(Generic[T]):
@@ -92,7 +94,7 @@ class Derived(Generic[T]):
         self._sources: list[tuple[int, int]] | None = None
 
     def of(self, blobs: Sequence[Tensor]) -> T:
-        sources = [(id(blob), blob._version) for blob in blobs]
+        sources = [(id(blob), version_of(blob)) for blob in blobs]
         if sources != self._sources:
             with torch.no_grad():
                 self._value = self._compute()

@@ -24,7 +24,7 @@ _SMALLEST_PROBABILITY = 1e-20
 class Labelled(Layer):
     """Its bottoms are scores, with the classes along `class_axis`, and one label for each vector of scores."""
 
-    is_loss = True
+    is_loss, label_bottom = True, 1
     class_axis = 1
     ignore_label: int | None = None
 
@@ -58,17 +58,19 @@ def ignore_label_of(param: schema.LossParameter | schema.AccuracyParameter) -> i
     return param.ignore_label if param.HasField("ignore_label") else None
 
 
+def normalisation(param: schema.LossParameter, default: str = "VALID") -> str:
+    """The mode's name. `normalize` is the older way to choose it."""
+    if param.HasField("normalization"):
+        return param.NormalizationMode.Name(param.normalization)
+    return ("VALID" if param.normalize else "BATCH_SIZE") if param.HasField("normalize") else default
+
+
 def normaliser(param: schema.LossParameter, batch: int, counted: Tensor, default: str = "VALID") -> Tensor | int:
     """What a summed loss is divided by. `counted` is true for each label that is not ignored."""
-    if param.HasField("normalization"):
-        mode = param.normalization
-    elif param.HasField("normalize"):
-        mode = param.VALID if param.normalize else param.BATCH_SIZE
-    else:
-        mode = param.NormalizationMode.Value(default)
-    if mode == param.VALID and param.HasField("ignore_label"):
+    mode = normalisation(param, default)
+    if mode == "VALID" and param.HasField("ignore_label"):
         return counted.sum().clamp(min=1)
-    return max(1, {param.BATCH_SIZE: batch, param.NONE: 1}.get(mode, counted.numel()))
+    return max(1, {"BATCH_SIZE": batch, "NONE": 1}.get(mode, counted.numel()))
 
 
 def capped(losses: Tensor, smallest_probability: float) -> Tensor:

@@ -73,6 +73,8 @@ class Im2col(Sliding):
 class Convolution(Sliding):
     """Cross-correlation, as in torch. Weights are (outputs, inputs/group, kernel…). Each bottom has its own top."""
 
+    makes_channels = True
+
     def setup(self, *bottoms: Shape) -> list[BlobSpec]:
         super().setup(*bottoms)
         if len(self.spec.top) != len(bottoms):
@@ -91,6 +93,9 @@ class Convolution(Sliding):
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         return [self.top_shape(bottom, self.outputs) for bottom in bottoms]
+
+    def multiply_adds(self, bottoms: list[Shape], tops: list[Shape]) -> int:
+        return sum(map(math.prod, bottoms if self.upsamples else tops)) * math.prod(self.blobs[0].shape[1:])
 
     def forward(self, *bottoms: Tensor) -> Tops:
         if self.axis == 1:
@@ -114,6 +119,8 @@ class Convolution(Sliding):
 @register("Deconvolution", bottoms=at_least(1), tops=at_least(1), options="convolution_param")
 class Deconvolution(Convolution):
     """The transpose of Convolution. Weights are (inputs, outputs/group, kernel…)."""
+
+    makes_channels, upsamples = False, True
 
     def weight_channels(self) -> tuple[int, int]:
         return self.inputs, self.outputs // self.groups

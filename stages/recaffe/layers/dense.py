@@ -15,6 +15,8 @@ from recaffe.layers.registry import register
 class InnerProduct(Layer):
     """Wx + b, with x flattened from `axis` on. Weights are (outputs, inputs), or the reverse with `transpose`."""
 
+    takes_one_size = True
+
     def setup(self, *bottoms: Shape) -> list[BlobSpec]:
         self.inputs = math.prod(bottoms[0][axis_of(bottoms[0], self.param.axis) :])
         shape = (self.param.num_output, self.inputs)
@@ -28,6 +30,9 @@ class InnerProduct(Layer):
                 "Keep the input at the size that the net was built for."
             )
         return [(*bottoms[0][:axis], self.param.num_output)]
+
+    def multiply_adds(self, bottoms: list[Shape], tops: list[Shape]) -> int:
+        return math.prod(tops[0]) * self.inputs
 
     def forward(self, x: Tensor) -> Tensor:
         weight, *bias = self.blobs

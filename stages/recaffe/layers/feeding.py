@@ -1,4 +1,4 @@
-"""What Caffe's data layers have in common."""
+"""What the data layers have in common."""
 
 import zlib
 from functools import partial
@@ -17,6 +17,8 @@ Batch = tuple[np.ndarray, ...]
 class Feeding(Layer):
     """Reads batches from a finite source. A batch depends only on the context, so setting its step moves the cursor."""
 
+    has_epochs = True
+    """It goes through its records in turn."""
     single_pass = False
     """Set it to end the records with a short batch, and not with a wrapped one."""
     runs: tuple[int, ...]

@@ -127,6 +127,7 @@ class WindowData(ImageFeeding):
     Windows are drawn with replacement, so there is no single pass. `scale` is the one in window_data_param.
     """
 
+    has_epochs = False
     workers = 2
     misplaced = ("mean_file", "crop_size", "mirror")
 

@@ -1,8 +1,9 @@
 """What every layer has in common."""
 
+import copy
 import zlib
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -48,11 +49,31 @@ class Layer(nn.Module):
     top_counts: ClassVar[range]
     options_field: ClassVar[str | None] = None
 
-    is_loss: ClassVar[bool] = False
+    # Traits, by which other code tells layers apart. It never looks at their type's name.
+    is_loss = False
     """Its first top has a loss weight of 1 by default, and need not be named."""
-    works_in_place: ClassVar[bool] = True
-    stateful: ClassVar[bool] = False
+    label_bottom: int | None = None
+    """The position of the bottom that holds the truth."""
+    is_input = False
+    """The caller gives its tops."""
+    is_alias = False
+    """Its tops are its bottom's memory."""
+    works_in_place = True
+    is_decision = False
+    """At a net's end, it turns scores into probabilities or classes."""
+    upsamples = False
+    """Its first blob holds kernels that spread each pixel out."""
+    makes_channels = False
+    """Its top's channels mean something new, however many they are."""
+    takes_one_size = False
+    value_bottoms = slice(None)
+    """The others give only a size."""
+    keeps_statistics = False
+    """Its blobs are sums of what it has seen, and never get a gradient."""
+    stateful = False
     """Running it again at the same step could give other tops, or would repeat an effect outside the net."""
+    runs_code = False
+    """The user's own, even to find its shapes."""
 
     def __init__(self, spec: schema.LayerParameter, context: Context) -> None:
         super().__init__()
@@ -76,6 +97,20 @@ class Layer(nn.Module):
         self.blobs = blobs
         for index, blob in enumerate(blobs):
             self.register_parameter(str(index), owner_of(blob))
+
+    def with_blobs(self, blobs: list[Tensor]) -> Self:
+        twin = copy.copy(self)
+        twin.blobs = blobs
+        return twin
+
+    @property
+    def updates_blobs(self) -> bool:
+        """In a forward pass."""
+        return False
+
+    def multiply_adds(self, bottoms: list[Shape], tops: list[Shape]) -> int:
+        """Of the products with weights, which are nearly all of a net's arithmetic."""
+        return 0
 
     def geometry(self) -> tuple[Geometry, ...] | None:
         """Where the top's rows and columns lie on the first bottom's; None if they have no such place."""

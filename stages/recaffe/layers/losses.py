@@ -17,6 +17,7 @@ class Comparing(Layer):
     """The first two bottoms have the same samples and as many values in each, in any shape."""
 
     is_loss = True
+    label_bottom: int | None = 1
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         first, second = bottoms[:2]
@@ -30,6 +31,8 @@ class Comparing(Layer):
 @register("EuclideanLoss", bottoms=2, tops=1)
 class EuclideanLoss(Comparing):
     """Σ(a − b)²/2 per sample."""
+
+    label_bottom = None
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         return (a.float() - b.reshape(a.shape)).square().sum() / (2 * len(a))
@@ -53,6 +56,8 @@ class ContrastiveLoss(Comparing):
 
     d is the distance between a pair. `legacy_version` has max(`margin` − d², 0) for the others.
     """
+
+    label_bottom = 2
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         if bottoms[0][:1] != (math.prod(bottoms[2]),):

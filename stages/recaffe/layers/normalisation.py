@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from recaffe.errors import NetError
+from recaffe.formats import schema
 from recaffe.layers.layer import BlobSpec, Pointwise, Shape, axis_of, shape_text
 from recaffe.layers.registry import register
 
@@ -15,9 +16,9 @@ from recaffe.layers.registry import register
 class BatchNorm(Pointwise):
     """(x − mean)/√(variance + eps) per channel. The blobs are decaying sums of means, of variances and of ones."""
 
+    keeps_statistics = True
+
     def setup(self, *bottoms: Shape) -> list[BlobSpec]:
-        given = self.param.HasField("use_global_stats")
-        self.uses_stored_statistics = self.param.use_global_stats if given else not self.training
         self.channels = (bottoms[0][axis_of(bottoms[0], 1)],)
         return [BlobSpec(shape, learnable=False) for shape in (self.channels, self.channels, (1,))]
 
@@ -26,6 +27,13 @@ class BatchNorm(Pointwise):
             raise NetError(f"was built for {self.channels[0]} channels, but its bottom is {shape_text(bottoms[0])}.")
         return [bottoms[0]]
 
+    @property
+    def updates_blobs(self) -> bool:
+        """Whether it uses the batch's statistics. `eval()` on a training net overrules `use_global_stats: false`."""
+        if self.param.HasField("use_global_stats") and self.training == (self.spec.phase == schema.TRAIN):
+            return not self.param.use_global_stats
+        return self.training and not self.param.use_global_stats
+
     def stored_statistics(self) -> tuple[Tensor, Tensor]:
         means, variances, count = self.blobs
         share = torch.where(count == 0, 0, 1 / count)
@@ -33,7 +41,7 @@ class BatchNorm(Pointwise):
 
     def forward(self, x: Tensor, scale: Tensor | None = None, shift: Tensor | None = None) -> Tensor:
         """`scale` and `shift` let a Scale layer that follows run in the same pass."""
-        if self.uses_stored_statistics:
+        if not self.updates_blobs:
             return torch.batch_norm(x, scale, shift, *self.stored_statistics(), False, 0, self.param.eps, True)
         # With a momentum of 1, torch leaves this batch's mean and unbiased variance in the buffers.
         mean, variance = torch.zeros_like(self.blobs[0]), torch.zeros_like(self.blobs[1])

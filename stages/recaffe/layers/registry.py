@@ -21,6 +21,8 @@ def register(name: str, bottoms: int | range, tops: int | range, options: str | 
     """`options` is the layer's field that becomes `self.param`; by default, the one of type `<name>Parameter`."""
 
     def add(layer_type: L) -> L:
+        if taken := LAYER_TYPES.get(name):
+            raise NetError(f'The layer type "{name}" is taken, by {taken.__module__}. Choose another name.')
         layer_type.bottom_counts = range(bottoms, bottoms + 1) if isinstance(bottoms, int) else bottoms
         layer_type.top_counts = range(tops, tops + 1) if isinstance(tops, int) else tops
         layer_type.options_field = options or options_field(name)
@@ -28,6 +30,11 @@ def register(name: str, bottoms: int | range, tops: int | range, options: str | 
         return layer_type
 
     return add
+
+
+def traits(spec: schema.LayerParameter) -> type[Layer]:
+    """An unknown type has the usual ones."""
+    return LAYER_TYPES.get(spec.type, Layer)
 
 
 def options_field(name: str) -> str | None:

@@ -3,62 +3,64 @@
 from dataclasses import fields
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, distributed
 
 from recaffe.data.batches.augmentation import AugmentConfig
-from recaffe.data.batches.prefetching import Prefetcher
+from recaffe.data.batches.order import Order
 from recaffe.data.batches.sampling import Sampler
 from recaffe.data.dataset import Dataset
+from recaffe.data.inputs import CHANNELS, InputDescription
 from recaffe.errors import NetError, suggestion
-from recaffe.formats import schema
+from recaffe.layers.classification import normalisation
+from recaffe.layers.feeding import Batch, Feeding
 from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops, shape_text
+from recaffe.layers.preprocessing import Preprocessing
 from recaffe.layers.registry import register
-from recaffe.layers.transfer import exchanging, to_device
+from recaffe.layers.transfer import exchanging
 
 
 @register("SegmentationData", bottoms=0, tops=2)
-class SegmentationData(Layer):
+class SegmentationData(Feeding):
     """Augmented images (N×3×H×W, less the mean) and their labels (N×1×H×W). The ranks share out each global batch."""
+
+    has_epochs = False
 
     def setup(self, *bottoms: Shape) -> list[BlobSpec]:
         param, context, dataset = self.param, self.context, Dataset(self.param.source)
         if param.split not in dataset.splits:
             raise NetError(f'reads the split "{param.split}". {suggestion(param.split, dataset.splits)}')
-        mean = list(param.mean_value) or [0.0] * 3
-        augment = AugmentConfig(**{field.name: getattr(param, field.name) for field in fields(AugmentConfig)})
-        sampler = Sampler(
-            dataset.splits[param.split], augment, (mean, dataset.ignore_label), param.cache_megabytes << 20
-        )
-
-        def make_batch(step: int) -> tuple[np.ndarray, np.ndarray]:
-            first = (step * context.ranks + context.rank) * param.batch_size
-            return sampler.batch(context.seed, range(first, first + param.batch_size), param.size_multiple)
-
-        self.batches = Prefetcher(make_batch, param.workers)
-        self.mean = torch.tensor(mean, device=context.device)
-        side = -(-param.crop_size // param.size_multiple) * param.size_multiple
-        self.first_size = (side, side) if side else sampler.batch(context.seed, [0], param.size_multiple)[1].shape[1:]
+        split = dataset.splits[param.split]
+        described = InputDescription(list(param.mean_value) or [0] * CHANNELS, param.size_multiple)
+        given = {key.name: getattr(param, key.name) for key in fields(AugmentConfig) if param.HasField(key.name)}
+        augment = AugmentConfig(**given)
+        self.sampler = Sampler(split, augment, described, dataset.ignore_label, param.cache_megabytes << 20)
+        self.preprocessing = Preprocessing(described, context.device)
+        self.runs, self.workers = (len(split),), param.workers
+        side = described.padded(augment.crop_size)
+        self.first_size = (side, side) if side else self.sampler.batch(context.seed, [0])[1].shape[1:]
         return []
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
-        return [(self.param.batch_size, channels, *self.first_size) for channels in (3, 1)]
+        return [self.sampler.described.shape(self.batch_size, *self.first_size), (self.batch_size, 1, *self.first_size)]
+
+    def batch(self, order: Order, step: int) -> Batch:
+        return self.sampler.batch(order.seed[0], order.positions(step).tolist())
 
     def forward(self) -> Tops:
-        images, labels = (to_device(array, self.context.device) for array in self.batches[self.context.step])
-        return (images - self.mean).permute(0, 3, 1, 2), labels.float().unsqueeze(1)
+        images, labels = super().forward()
+        return self.preprocessing.centred(images.permute(0, 3, 1, 2)), labels.float().unsqueeze(1)
 
 
 @register("SegmentationLoss", bottoms=2, tops=1)
 class SegmentationLoss(Layer):
     """Σ −w·(1 − p)^γ·ln p over the labelled pixels, plus `dice_weight` × (1 − the mean Dice of the classes present).
 
-    p is the softmax of the true class, and w its weight. The sum is divided by Σw, or without `normalize` by the number
-    of images. All sums run over all ranks, so several processes compute what one would with their batches joined.
+    p is the softmax of the true class, and w its weight. The sum is divided as `loss_param` says, where VALID means
+    by Σw. All sums run over all ranks, so several processes compute what one would with their batches joined.
     """
 
-    is_loss = True
+    is_loss, label_bottom = True, 1
 
     def setup(self, *bottoms: Shape) -> list[BlobSpec]:
         classes = bottoms[0][1]
@@ -67,7 +69,7 @@ class SegmentationLoss(Layer):
             raise NetError(f"has {len(weights)} class weights for {classes} classes. Give one for each.")
         self.class_weights = torch.tensor(weights, device=self.context.device)
         options = self.spec.loss_param
-        self.per_pixel = options.normalization == schema.LossParameter.VALID
+        self.normalisation = normalisation(options)
         self.ignore_label = options.ignore_label if options.HasField("ignore_label") else -1
         return []
 
@@ -85,8 +87,10 @@ class SegmentationLoss(Layer):
         log_p, predicted = _SoftmaxSummary.apply(scores.float(), truth, labelled)
         weights = self.class_weights[truth] * labelled
         focus = (1 - log_p.exp()).clamp(min=1e-12) ** self.param.focal_gamma if self.param.focal_gamma else 1
-        entropy, total_weight = self._over_ranks(-(weights * focus * log_p).sum(), weights.sum())
-        loss = entropy / (total_weight.clamp(min=1e-12) if self.per_pixel else len(scores) * self.context.ranks)
+        sums = -(weights * focus * log_p).sum(), weights.sum(), weights.new_full((), weights.numel())
+        entropy, weight, pixels = self._over_ranks(*sums)
+        images = len(scores) * self.context.ranks if self.normalisation == "BATCH_SIZE" else 1
+        loss = entropy / {"VALID": weight.clamp(min=1e-12), "FULL": pixels}.get(self.normalisation, images)
         if not self.param.dice_weight:
             return loss
 

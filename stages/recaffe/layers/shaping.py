@@ -20,6 +20,7 @@ _AXES_BEFORE_HEIGHT = (0, 1, -4, -3)
 class Split(Pointwise):
     """Gives its bottom to every top."""
 
+    is_alias = True
     works_in_place = False
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
@@ -43,6 +44,8 @@ class Silence(Layer):
 @register("Crop", bottoms=2, tops=1)
 class Crop(Layer):
     """Cuts the first bottom to the second's size, on every axis from `axis` on, starting at `offset`."""
+
+    value_bottoms = slice(1)
 
     def offsets(self, rank: int) -> list[int | None]:
         """Where the cut starts on each axis; None for an axis that is left whole."""

@@ -19,6 +19,8 @@ T = TypeVar("T")
 class Input(Layer):
     """Blobs that the caller gives. One that is not given holds zeros."""
 
+    is_input = True
+
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         return [tuple(shape.dim) for shape in _per_top(self, "shape", self.param.shape or [schema.BlobShape()])]
 

@@ -4,15 +4,10 @@ from recaffe.errors import NetError
 from recaffe.layers.geometry import UNMOVED, Geometry
 from recaffe.layers.layer import Context
 from recaffe.layers.registry import LAYER_TYPES
-from recaffe.layers.spec import Function, Top, layers, upstream
+from recaffe.layers.spec import Top, layers, upstream
 
 Placement = tuple[Geometry, ...]
 """One Geometry per spatial axis."""
-
-
-def layer_geometry(function: Function) -> Placement | None:
-    layer_type = LAYER_TYPES.get(function.type_name)
-    return layer_type(function.spec(), Context()).geometry() if layer_type and function.inputs else None
 
 
 def placements(top: Top) -> dict[Top, Placement]:
@@ -20,10 +15,12 @@ def placements(top: Top) -> dict[Top, Placement]:
     found: dict[Top, Placement] = {top: UNMOVED}
     for function in reversed(upstream([top])):
         reached = [found[made] for made in function.tops if made in found]
-        if reached and (geometry := layer_geometry(function)):
+        if not (reached and function.inputs and function.type_name in LAYER_TYPES):
+            continue
+        layer = LAYER_TYPES[function.type_name](function.spec(), Context())
+        if geometry := layer.geometry():
             placement = tuple(step.then(later) for step, later in zip(geometry, reached[0], strict=True))
-            # Crop's second bottom gives only a size.
-            for source in function.inputs[:1] if function.type_name == "Crop" else function.inputs:
+            for source in function.inputs[layer.value_bottoms]:
                 found.setdefault(source, placement)
     return found
 

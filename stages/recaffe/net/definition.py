@@ -7,7 +7,8 @@ from recaffe.formats import schema
 from recaffe.formats.files import PathLike
 from recaffe.formats.prototxt import read_net
 from recaffe.layers.layer import place_of
-from recaffe.layers.registry import LAYER_TYPES
+from recaffe.layers.registry import LAYER_TYPES, traits
+from recaffe.layers.sources import Input, Parameter
 
 Top = tuple[int, int]
 """A layer's position, and the position among its tops."""
@@ -65,8 +66,8 @@ def check_types(definition: schema.NetParameter, source: PathLike | None) -> Non
 def check_deployable(definition: schema.NetParameter, source: PathLike | None) -> None:
     """Refuses layers that run code, touch files or keep state, so that the net is a mere function of its inputs."""
     for layer in definition.layer:
-        is_source = not layer.bottom and layer.type not in ("Input", "Parameter")
-        if is_source or layer.type not in LAYER_TYPES or LAYER_TYPES[layer.type].stateful:
+        is_source = not layer.bottom and not issubclass(traits(layer), Input | Parameter)
+        if is_source or layer.type not in LAYER_TYPES or traits(layer).stateful:
             raise NetError(
                 f"{place_of(layer, source)} runs code, touches files or keeps state, which a deployed model may not. "
                 "Give a deploy net that has Input layers and stock layers that compute."
@@ -110,7 +111,7 @@ def _origins(definition: schema.NetParameter, source: PathLike | None) -> list[l
                 raise NetError(f'{place_of(layer, source)} reads "{bottom}", which no layer before it makes. {advice}')
         origins.append([latest[bottom] for bottom in layer.bottom])
         for index, top in enumerate(layer.top):
-            in_place = layer.bottom[index : index + 1] == [top] and LAYER_TYPES[layer.type].works_in_place
+            in_place = layer.bottom[index : index + 1] == [top] and traits(layer).works_in_place
             if top in latest and not in_place:
                 raise NetError(f'{place_of(layer, source)} makes "{top}", which exists already. Rename that top.')
             latest[top] = position, index

@@ -1,10 +1,9 @@
 """Writing a net as ONNX. The plain graph is traced, so each layer's own formula is its translation."""
 
-import copy
 import importlib.util
 import logging
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,13 +12,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
+from recaffe.data.inputs import InputDescription
 from recaffe.errors import ConfigError, NetError
 from recaffe.formats.files import PathLike, output_file
 from recaffe.formats.weights import check_saveable
 from recaffe.layers.layer import Shape, shape_text
+from recaffe.layers.preprocessing import Preprocessing
 from recaffe.net.definition import check_deployable
+from recaffe.net.functional import PureNet
 from recaffe.net.graph import Value
 from recaffe.net.network import Network
 
@@ -32,14 +33,6 @@ Shapes = tuple[Shape, ...]
 
 
 @dataclass(frozen=True)
-class Preprocessing:
-    """What a segmentation model's one input goes through first."""
-
-    mean: Sequence[float]
-    size_multiple: int = 1
-
-
-@dataclass(frozen=True)
 class Exported:
     inputs: dict[str, list[int | str]]
     """Each input's sizes, with names for those that are free."""
@@ -49,59 +42,44 @@ class Exported:
 
 
 def export_onnx(
-    net: Network, path: PathLike, preprocessing: Preprocessing | None = None, metadata: Mapping[str, str] | None = None
+    net: Network, path: PathLike, described: InputDescription | None = None, metadata: Mapping[str, str] | None = None
 ) -> Exported:
     """The file appears only if ONNX Runtime agrees with the net on it, at each of several sizes."""
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise ConfigError("Export needs ONNX. Install recaffe with its `onnx` extra.")
     check_saveable(path, sum(blob.numel() for blob in net.stored_blobs))
-    model = _Traceable(net, preprocessing)
+    model = _Deployed(net, described)
     free_axes, trials = model.free_axes_and_trials()
     with output_file(path) as partial:
         _write(model, trials[0], free_axes, metadata or {}, partial)
         return _check(model, trials, partial)
 
 
-class _Traceable(nn.Module):
-    """The net's layers without the shape checks, which would tie the trace to its sizes."""
+class _Deployed(nn.Module):
+    """The net with its weights, and for a segmentation model with what its one input goes through first."""
 
-    def __init__(self, net: Network, preprocessing: Preprocessing | None) -> None:
+    def __init__(self, net: Network, described: InputDescription | None) -> None:
         super().__init__()
         check_deployable(net.definition, net.context.source)
-        if not set(net.inputs) - set(net.outputs):
+        self.pure = PureNet(net)
+        if not self.pure.inputs:
             raise NetError(f"{net.context.source} has no Input layer that it reads. Export a deploy net.")
-        self.graph, self.preprocessing = net.graph, preprocessing
-        self.inputs = {name: net.shapes[Value(name)] for name in net.inputs if name not in net.outputs}
-        self.outputs = {name: net.value(name) for name in net.outputs if name not in net.inputs}
-        self.steps = []
-        for layer, node in zip(net.layers, net.graph.nodes, strict=True):
-            if layer.spec.type != "Input":
-                plain = copy.copy(layer)
-                plain.blobs = [blob.detach().as_subclass(Tensor) for blob in layer.blobs]  # Tracing refuses a Blob.
-                self.steps.append((plain.forward, node.bottoms, node.tops))
+        self.graph, self.blobs, self.outputs = net.graph, self.pure.blobs(), self.pure.outputs
+        self.inputs = {name: net.shapes[Value(name)] for name in self.pure.inputs}
+        self.preprocessing = described and Preprocessing(described, net.context.device)
 
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, *inputs: Tensor) -> list[Tensor]:
         if not self.preprocessing:
-            return self._through_layers(*inputs)
-        x, multiple = inputs[0] - torch.tensor(self.preprocessing.mean).view(-1, 1, 1), self.preprocessing.size_multiple
-        if multiple == 1:
-            return self._through_layers(x)
-        height, width = x.shape[2:]
-        below, right = ((side + multiple - 1) // multiple * multiple - side for side in (height, width))
-        return tuple(y[:, :, :height, :width] for y in self._through_layers(F.pad(x, (0, right, 0, below))))
-
-    def _through_layers(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        values = dict(zip(map(Value, self.inputs), inputs, strict=True))
-        for forward, bottoms, tops in self.steps:
-            made = forward(*[values[bottom] for bottom in bottoms])
-            values.update(zip(tops, (made,) if isinstance(made, Tensor) else made, strict=False))
-        return tuple(values[value] for value in self.outputs.values())
+            return self.pure(inputs, self.blobs)[0]
+        centred = self.preprocessing.centred(*inputs)
+        return [self.preprocessing.through(lambda x: self.pure([x], self.blobs)[0][0], centred)]
 
     def free_axes_and_trials(self) -> tuple[list[int], list[Shapes]]:
         """The axes that may vary; and sizes to try: first a general one to trace, then the declared, and odd ones."""
         declared = tuple(self.inputs.values())
         if self.preprocessing:
-            return [0, 2, 3], [((2, 3, 192, 256),), ((1, 3, 97, 131),), ((1, 3, 230, 165),), ((3, 3, 64, 40),)]
+            sizes = (2, 192, 256), (1, 97, 131), (1, 230, 165), (3, 64, 40)
+            return [0, 2, 3], [(self.preprocessing.description.shape(*size),) for size in sizes]
 
         def grown(batch: int, rows: int, columns: int) -> Shapes:
             return tuple(_grown(shape, batch, rows, columns) for shape in declared)
@@ -129,7 +107,7 @@ def _grown(shape: Shape, batch: int, rows: int, columns: int) -> Shape:
     return tuple(size + growth.get(axis, 0) for axis, size in enumerate(shape))
 
 
-def _write(model: _Traceable, shapes: Shapes, free_axes: list[int], metadata: Mapping[str, str], path: Path) -> None:
+def _write(model: _Deployed, shapes: Shapes, free_axes: list[int], metadata: Mapping[str, str], path: Path) -> None:
     dynamic = tuple(
         {axis: torch.export.Dim.AUTO for axis in free_axes if axis < len(shape) and (axis == 0 or len(shape) == 4)}
         for shape in shapes
@@ -156,7 +134,7 @@ def _write(model: _Traceable, shapes: Shapes, free_axes: list[int], metadata: Ma
     program.save(path, external_data=False)
 
 
-def _check(model: _Traceable, trials: list[Shapes], path: Path) -> Exported:
+def _check(model: _Deployed, trials: list[Shapes], path: Path) -> Exported:
     import onnxruntime
 
     onnxruntime.set_default_logger_severity(4)

@@ -37,6 +37,7 @@ class Node:
     tops: tuple[Value, ...]
     detached: frozenset[int] = frozenset()
     """The positions of the bottoms that get no gradient."""
+    checks_shapes: bool = True
     _checked: list[Shape] | None = field(default=None, init=False, repr=False)
 
     def run(self, *bottoms: Tensor) -> tuple[Tensor, ...]:
@@ -44,7 +45,7 @@ class Node:
             bottoms = tuple(x.detach() if index in self.detached else x for index, x in enumerate(bottoms))
         try:
             shapes: list[Shape] = [x.shape for x in bottoms]
-            if shapes != self._checked:
+            if self.checks_shapes and shapes != self._checked:
                 self.layer.shapes(*map(tuple, shapes))
                 self._checked = shapes
             tops = self.layer.forward(*bottoms)

@@ -9,14 +9,14 @@ from functools import cache
 import torch
 
 from recaffe import process
-from recaffe.errors import ConfigError, suggestion
-from recaffe.net.config import DEVICE, PRECISIONS
+from recaffe.errors import ConfigError
+from recaffe.layers.internals import cpu_has_bfloat16
+from recaffe.net.config import check_device, check_precision
 
 
 def choose_device(name: str = "auto") -> torch.device:
     """`auto` and `cuda` mean this process's GPU, which under torchrun is its own."""
-    if not DEVICE.fullmatch(name):
-        raise ConfigError(f'The device is "{name}". Choose auto, cpu, cuda, or a GPU such as cuda:1.')
+    check_device(name)
     count = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
     if name == "cpu" or (name == "auto" and not count):
         return torch.device("cpu")
@@ -26,8 +26,7 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
-    if name not in PRECISIONS:
-        raise ConfigError(f'The precision is "{name}". {suggestion(name, PRECISIONS)}')
+    check_precision(name)
     return torch.bfloat16 if name == "bfloat16" or (name == "auto" and has_bfloat16(device)) else torch.float32
 
 
@@ -44,7 +43,7 @@ def has_bfloat16(device: torch.device) -> bool:
     """In hardware: where it is emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return cpu_has_bfloat16()
 
 
 def prepare_process(device: torch.device) -> None:

@@ -1,12 +1,13 @@
 """Copying stored weights into a net, by layer name."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from recaffe.errors import NetError
+from recaffe.errors import NetError, listed
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
 from recaffe.formats.weights import Weights, read_weights
@@ -25,26 +26,27 @@ class LoadReport:
     """In the file, but not in the net."""
     unfilled: list[str]
     """In the net, but not in the file."""
-
-    def lines(self) -> list[str]:
-        """One line for each layer that did not match."""
-        ignored = [f"Ignoring source layer {name}" for name in self.ignored]
-        return ignored + [f"No weights for layer {name}: it keeps the values that it had" for name in self.unfilled]
+    reshaped: list[str]
+    """Those of the copied ones that had other shapes."""
 
 
-def load_weights(net: Network, path: PathLike, weights: Weights | None = None) -> LoadReport:
-    """Copies all that matches, or after an error nothing. `weights` is the file's content, if it has been read."""
+def load_weights(net: Network, path: PathLike, weights: Weights | None = None, by_count: bool = False) -> LoadReport:
+    """Copies all that matches, or after an error nothing. `weights` is the file's content, if it has been read.
+
+    `by_count` takes any shape with as many values, in row-major order, and any number of arrays for a layer.
+    """
     weights = read_weights(path, net.definition) if weights is None else weights
     layers = [layer for layer in net.layers if layer.blobs]
-    matched = [layer for layer in net.layers if layer.name in weights]
+    matched = [layer for layer in (layers if by_count else net.layers) if layer.name in weights]
     if layers and not matched:
         raise NetError(
-            f"{path} has weights for no layer of the net. It has {_some(list(weights))}; the net has "
-            f"{_some([layer.name for layer in layers])}. Weights go by layer name: check that the files match."
+            f"{path} has weights for no layer of the net. It has {listed(weights)}; the net has "
+            f"{listed(layer.name for layer in layers)}. Weights go by layer name: check that the files match."
         )
     for layer in matched:
         arrays = weights[layer.name]
-        if len(arrays) != len(layer.blobs) or not all(map(fits, arrays, layer.blobs)):
+        counts_agree = all(array.size == blob.numel() for array, blob in zip(arrays, layer.blobs, strict=False))
+        if not (counts_agree if by_count else len(arrays) == len(layer.blobs) and _fit(arrays, layer.blobs)):
             needed, found = (" and ".join(shape_text(x.shape) for x in group) for group in (layer.blobs, arrays))
             raise NetError(
                 f"{layer.place} needs {'weights ' + needed if needed else 'no weights'}, but {path} has {found}. "
@@ -52,7 +54,7 @@ def load_weights(net: Network, path: PathLike, weights: Weights | None = None) -
             )
     filled = set()
     for layer in matched:
-        for blob, array in zip(layer.blobs, weights[layer.name], strict=True):
+        for blob, array in zip(layer.blobs, weights[layer.name], strict=False):
             owner_of(blob).assign(array)
             filled.add(owner_of(blob))
     names = {layer.name for layer in net.layers}
@@ -60,7 +62,14 @@ def load_weights(net: Network, path: PathLike, weights: Weights | None = None) -
         copied=[layer.name for layer in matched],
         ignored=[name for name in weights if name not in names],
         unfilled=[layer.name for layer in layers if not filled.issuperset(map(owner_of, layer.blobs))],
+        reshaped=[layer.name for layer in matched if not _fit(weights[layer.name], layer.blobs)],
     )
+
+
+def transplant(net: Network, weights: Weights) -> dict[str, str]:
+    """FCN's way, which turns an InnerProduct into a Convolution. Says which layers were `copied` or `reshaped`."""
+    report = load_weights(net, "the transplant's source", weights, by_count=True)
+    return dict.fromkeys(report.copied, "copied") | dict.fromkeys(report.reshaped, "reshaped")
 
 
 def load_deployed(prototxt: PathLike, weights: PathLike, device: torch.device) -> Network:
@@ -71,15 +80,12 @@ def load_deployed(prototxt: PathLike, weights: PathLike, device: torch.device) -
     net = Network(definition, schema.TEST, Context(device=device, source=prototxt))
     if unfilled := load_weights(net, weights).unfilled:
         raise NetError(
-            f"{weights} has no weights for {_some(unfilled)}. Give the caffemodel that goes with {prototxt}."
+            f"{weights} has no weights for {listed(unfilled)}. Give the caffemodel that goes with {prototxt}."
         )
     return net
 
 
-def fits(array: np.ndarray, blob: Tensor) -> bool:
+def _fit(arrays: Sequence[np.ndarray], blobs: list[Tensor]) -> bool:
     """Old files have four axes always, with ones on the left."""
-    return array.shape in (blob.shape, (1,) * (4 - blob.ndim) + blob.shape)
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:4]) + (", …" if names[4:] else "") or "none"
+    pairs = zip(arrays, blobs, strict=False)
+    return all(array.shape in (blob.shape, (1,) * (4 - blob.ndim) + blob.shape) for array, blob in pairs)

@@ -1,6 +1,8 @@
 """A NetParameter as a torch module."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -42,6 +44,7 @@ class Network(nn.Module):
         selected = for_state(definition, net_state(definition, state) if isinstance(state, int) else state, source)
         check_types(selected, source)
         self.definition = with_splits(selected, source)
+        self.training = selected.state.phase == schema.TRAIN
 
         wiring = Wiring(
             self.definition, self.context, unfilled={layer.name for layer in sharing.layers} if sharing else ()
@@ -53,7 +56,7 @@ class Network(nn.Module):
         self.shapes = wiring.shapes
         """As they were when the net was built."""
         self.loss_weights = wiring.loss_weights
-        self.inputs = [top for layer in self.layers if layer.spec.type == "Input" for top in layer.spec.top]
+        self.inputs = [top for layer in self.layers if layer.is_input for top in layer.spec.top]
         read = {bottom for node in wiring.nodes for bottom in node.bottoms}
         self.outputs = sorted((name for name, value in self.values.items() if value not in read), key=str.encode)
         self.graph = Graph(tuple(wiring.nodes), frozenset([*map(self.value, self.outputs), *self.loss_weights]))
@@ -63,8 +66,24 @@ class Network(nn.Module):
         """In the order of a solverstate's history, with frozen ones, and with shared ones once."""
         if sharing:
             self.share_with(sharing)
-        elif fast and self.definition.state.phase == schema.TRAIN:
+        elif fast and self.training:
             lay_out_weights(self.layers)
+
+    def train(self, mode: bool = True) -> Self:
+        """In a training net, a layer whose own phase is TEST stays in it."""
+        self.training = mode
+        for layer in self.layers:
+            layer.training = mode and (layer.spec.phase == schema.TRAIN or self.definition.state.phase == schema.TEST)
+        self._plans.clear()
+        return self
+
+    def __deepcopy__(self, memo: dict[int, object]) -> "Network":
+        """Built anew, since layers hold open files and threads, and plans hold weights in oneDNN's own form."""
+        twin = Network(self.definition, self.definition.state, replace(self.context), self.fast)
+        for ours, theirs in zip(self.stored_blobs, twin.stored_blobs, strict=True):
+            theirs.assign(ours.read())
+            memo[id(ours)] = theirs.requires_grad_(ours.requires_grad)
+        return twin if twin.training == self.training else twin.train(self.training)
 
     def value(self, name: str) -> Value:
         if name not in self.values:

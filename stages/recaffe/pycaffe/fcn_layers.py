@@ -1,6 +1,5 @@
 """The data layers of the FCN reference. Each gives one whole image a pass, in BGR less a mean, and its labels."""
 
-import ast
 import random
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from recaffe.data.images import ImageFile
 from recaffe.data.sources.masks import read_matrix
 from recaffe.errors import DataError, NetError
 from recaffe.formats.lists import numbered_lines
+from recaffe.formats.prototxt import parse_param_str
 from recaffe.pycaffe.python_layer import Layer, LayerBlob
 from recaffe.pycaffe.settings import next_seed
 
@@ -146,20 +146,6 @@ class PASCALContextSegDataLayer(SegDataLayer):
         labels = read_matrix(self.context / f"trainval/{name}.mat", "LabelMap")
         image = _colour(self.root / f"JPEGImages/{name}.jpg", (104.007, 116.669, 122.679))
         return [image, self.classes.take(labels.astype(np.intp), mode="clip")]
-
-
-def parse_param_str(text: str) -> dict[str, Any]:
-    """A dict of literals, in braces or as `dict(key=value)`. Nothing in it is run."""
-    try:
-        tree = ast.parse(text.strip(), mode="eval").body
-        if isinstance(tree, ast.Call) and ast.unparse(tree.func) == "dict" and not tree.args:
-            return {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in tree.keywords}
-        return dict(ast.literal_eval(tree))
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        raise NetError(
-            f"has the param_str {text!r:.200}, which is not a dict of plain values. "
-            "It is parsed, never evaluated: write it as in {'split': 'train', 'seed': 1337}."
-        ) from None
 
 
 def _suits(key: str, value: Any) -> bool:

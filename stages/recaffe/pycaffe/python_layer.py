@@ -83,7 +83,7 @@ class Layer:
 class PythonLayer(engine.Layer):
     """Calls the user's methods when and as often as Caffe does, since they often draw samples or count."""
 
-    stateful = True
+    stateful = runs_code = True
 
     def setup(self, *bottoms: Shape) -> list[BlobSpec]:
         self.instance = _layer_class(self.param.module, self.param.layer)(self.spec)

@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from recaffe.data.batches.augmentation import AugmentConfig
+from recaffe.data.inputs import CHANNELS
 from recaffe.errors import ConfigError, refuse_idle, suggestion
+from recaffe.net.config import check_device, check_precision
+from recaffe.solver.config import SolverConfig
 
 ARCHITECTURES = ("tiny", "fcn", "resnet18", "resnet50", "custom")
 HUB_PREFIX = "hf://"
@@ -40,7 +44,7 @@ class ModelConfig:
             )
         if self.architecture == "custom" and not self.prototxt:
             raise ConfigError("model.prototxt is not set. The custom model needs the path of your net.")
-        if self.mean is not None and len(self.mean) != 3:
+        if self.mean is not None and len(self.mean) != CHANNELS:
             raise ConfigError(f"model.mean has {len(self.mean)} values. Give three: blue, green and red.")
         if self.width < 2:
             raise ConfigError(f"model.width is {self.width}. Make it 2 or more.")
@@ -69,6 +73,27 @@ class LossConfig:
     def __post_init__(self) -> None:
         if min(self.class_balance, self.dice, self.focal, *self.class_weights) < 0:
             raise ConfigError("loss.class_balance, class_weights, dice and focal cannot be negative.")
+
+
+@dataclass
+class Recipe:
+    """How to train. conf/config.yaml describes the keys that have no section."""
+
+    solver: SolverConfig = field(default_factory=SolverConfig)
+    augment: AugmentConfig = field(default_factory=AugmentConfig)
+    loss: LossConfig = field(default_factory=LossConfig)
+    seed: int = 1
+    device: str = "auto"
+    precision: str = "auto"
+    processes: int = 1
+    workers: int = 2
+
+    def __post_init__(self) -> None:
+        check_device(self.device)
+        check_precision(self.precision)
+        for key, least in ("seed", 0), ("processes", 1), ("workers", 0):
+            if getattr(self, key) < least:
+                raise ConfigError(f"{key} is {getattr(self, key)}. Make it {least} or more.")
 
 
 @dataclass

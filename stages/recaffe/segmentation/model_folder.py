@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from recaffe.data.inputs import CHANNELS, InputDescription
 from recaffe.errors import FormatError
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike, read_json, write_json
@@ -21,14 +22,16 @@ CHECKPOINTS = "checkpoints"
 @dataclass
 class ModelCard:
     mean: list[float]
-    """The input is BGR from 0 to 255, less this."""
     classes: list[str]
     palette: list[list[int]]
     """RGB."""
     size_multiple: int = 1
-    """The net takes only heights and widths that this divides, so images are padded."""
     trained_with: dict[str, str] | None = None
     """The software, the device and the precision. Since format 2."""
+
+    @property
+    def input(self) -> InputDescription:
+        return InputDescription(self.mean, self.size_multiple)
 
     @classmethod
     def read(cls, folder: PathLike) -> "ModelCard":
@@ -38,8 +41,8 @@ class ModelCard:
         try:
             card = cls(**read_json(path))
             mean, palette = np.array(card.mean), np.array(card.palette)
-            whole = (mean.shape, palette.shape) == ((3,), (len(card.classes), 3)) and np.isfinite(mean + palette).all()
-            whole = whole and operator.index(card.size_multiple) > 0
+            whole = (mean.shape, palette.shape) == ((CHANNELS,), (len(card.classes), 3))
+            whole = whole and np.isfinite(mean.sum() + palette.sum()) and operator.index(card.size_multiple) > 0
         except (TypeError, ValueError):
             whole = False
         if not whole:

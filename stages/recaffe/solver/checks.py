@@ -7,7 +7,7 @@ from recaffe.net.network import Network
 
 def check_upsampling(net: Network) -> None:
     for layer in net.layers:
-        if layer.spec.type == "Deconvolution":
+        if layer.upsamples:
             weights = owner_of(layer.blobs[0])
             if not weights.lr_mult and not weights.is_meta and not weights.read().any():
                 raise TrainingError(

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from recaffe.formats import schema
 from recaffe.layers.blob import as_matrix
+from recaffe.layers.internals import fused_adam, fused_adamw, fused_sgd
 from recaffe.solver.orthogonal import orthogonalised
 
 MUON_OUTPUTS = range(16, 129)
@@ -52,7 +53,7 @@ def sgd(group: Group, param: schema.SolverParameter) -> None:
 
     Torch's kernel applies its rate outside h, so ours goes into the gradient's scale and the decay instead.
     """
-    torch._fused_sgd_(
+    fused_sgd(
         group.weights,
         group.gradients,
         group.history[0],
@@ -97,7 +98,7 @@ def adadelta(group: Group, param: schema.SolverParameter) -> None:
         w.sub_(d, alpha=group.rate)
 
 
-def adam(group: Group, param: schema.SolverParameter, kernel: Callable[..., None] = torch._fused_adam_) -> None:
+def adam(group: Group, param: schema.SolverParameter, kernel: Callable[..., None] = fused_adam) -> None:
     """m ← μm + (1 − μ)g; v ← βv + (1 − β)g²; w ← w − a·√(1 − βᵗ)/(1 − μᵗ)·m/(√v + δ).
 
     Caffe adds δ before it corrects v's bias and torch after, so torch's epsilon is δ corrected too.
@@ -122,7 +123,7 @@ def adam(group: Group, param: schema.SolverParameter, kernel: Callable[..., None
 
 def adamw(group: Group, param: schema.SolverParameter) -> None:
     """Adam with the decay kept out of g: w ← w − a·decay·w."""
-    adam(group, param, torch._fused_adamw_)
+    adam(group, param, fused_adamw)
 
 
 def muon(group: Group, param: schema.SolverParameter) -> None:

@@ -8,8 +8,7 @@ from recaffe.tools.glog import logger
 
 
 def readers_of(net: Network) -> list[Feeding]:
-    """The layers that go through a database or a list. WindowData draws from one instead."""
-    return [layer for layer in net.layers if isinstance(layer, Feeding) and layer.spec.type != "WindowData"]
+    return [layer for layer in net.layers if isinstance(layer, Feeding) and layer.has_epochs]
 
 
 def notice_misfit(net: Network, batches: int) -> None:

@@ -6,12 +6,8 @@ import torch
 from torch import Tensor
 
 from recaffe.layers.blob import owner_of
-from recaffe.layers.layer import Layer
 from recaffe.net.graph import Node, Value
 from recaffe.net.network import Network
-
-SYMMETRIC_LOSSES = ("EuclideanLoss", "ContrastiveLoss")
-"""Their second bottom is no label."""
 
 
 def backward_paths(net: Network) -> dict[Node, list[bool]]:
@@ -22,7 +18,9 @@ def backward_paths(net: Network) -> dict[Node, list[bool]]:
     for node, layer in zip(net.graph.nodes, net.layers, strict=True):
         bottoms = list(layer.spec.propagate_down) or [bottom in learning for bottom in node.bottoms]
         if forced:
-            bottoms = [wanted or not _is_label(layer, index) for index, wanted in enumerate(bottoms)]
+            bottoms = [
+                wanted or not (layer.is_loss and index == layer.label_bottom) for index, wanted in enumerate(bottoms)
+            ]
         if forced or any(bottoms) or any(owner_of(blob).lr_mult for blob in layer.blobs):
             paths[node] = bottoms
             learning.update(node.tops)
@@ -34,10 +32,6 @@ def backward_paths(net: Network) -> dict[Node, list[bool]]:
         else:
             del paths[node]
     return paths
-
-
-def _is_label(layer: Layer, index: int) -> bool:
-    return layer.is_loss and index == (2 if layer.spec.type in SYMMETRIC_LOSSES else 1)
 
 
 def gradients_of(inputs: Sequence[Tensor], tops: Sequence[Tensor], top_diffs: Sequence[Tensor]) -> list[Tensor | None]:

@@ -14,9 +14,9 @@ from recaffe.layers.layer import Context
 from recaffe.layers.registry import LAYER_TYPES
 from recaffe.net.definition import net_state
 from recaffe.net.hardware import choose_device
+from recaffe.net.interpolation import interpolate_empty
 from recaffe.net.loading import load_weights
 from recaffe.net.network import Network
-from recaffe.net.surgery import interpolate_empty
 from recaffe.tools.glog import logger
 
 N = TypeVar("N", bound=Network)

@@ -15,13 +15,10 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
-from recaffe.data.batches.augmentation import AugmentConfig
 from recaffe.data.config import DatasetConfig
 from recaffe.errors import ConfigError, located, suggestion
 from recaffe.formats.files import read_text
-from recaffe.net.config import DEVICE, PRECISIONS
-from recaffe.segmentation.config import LossConfig, ModelConfig, PredictionConfig
-from recaffe.solver.config import SolverConfig
+from recaffe.segmentation.config import ModelConfig, PredictionConfig, Recipe
 from recaffe.workflow.digests import value_digest
 
 GROUPS = ("dataset", "model", "solver")
@@ -30,33 +27,17 @@ COMMAND_LINE_KEYS = ("chain", "tracked")
 
 
 @dataclass
-class Config:
-    """conf/config.yaml describes the keys that have no section."""
-
+class Config(Recipe):
     dataset: DatasetConfig = field(default_factory=DatasetConfig)
     model: ModelConfig = field(default_factory=ModelConfig)
-    solver: SolverConfig = field(default_factory=SolverConfig)
-    augment: AugmentConfig = field(default_factory=AugmentConfig)
-    loss: LossConfig = field(default_factory=LossConfig)
     prediction: PredictionConfig = field(default_factory=PredictionConfig)
-    seed: int = 1
-    device: str = "auto"
-    precision: str = "auto"
-    processes: int = 1
-    workers: int = 2
     chain: bool = False
     """Each job of a sweep starts from the model of the job before."""
     tracked: bool = False
     """Write to artifacts/. Only dvc.yaml sets this."""
 
     def __post_init__(self) -> None:
-        if not DEVICE.fullmatch(self.device):
-            raise ConfigError(f'device is "{self.device}". Make it auto, cpu, cuda, or a GPU such as cuda:1.')
-        if self.precision not in PRECISIONS:
-            raise ConfigError(f'precision is "{self.precision}". {suggestion(self.precision, PRECISIONS)}')
-        for key, least in ("seed", 0), ("processes", 1), ("workers", 0):
-            if getattr(self, key) < least:
-                raise ConfigError(f"{key} is {getattr(self, key)}. Make it {least} or more.")
+        super().__post_init__()
         for key, value in flattened(asdict(self)).items():
             _check_size(key, value)
         for section in self.dataset, self.model, self.solver:

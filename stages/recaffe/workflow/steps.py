@@ -1,9 +1,11 @@
 """What the stages do. Each step fills the folder `out`. Those that need torch load it only when they are called."""
 
+from dataclasses import fields
 from pathlib import Path
 
 from recaffe.data.store import conversion
 from recaffe.data.store.mean import write_dataset_mean
+from recaffe.segmentation.config import Recipe
 from recaffe.segmentation.tracker import Tracker
 from recaffe.workflow.installation import installed
 from recaffe.workflow.stage import Settings
@@ -27,11 +29,8 @@ def prepare_model(config: Settings, *, dataset: Path, mean: Path, out: Path) -> 
 def train_model(config: Settings, *, dataset: Path, start: Path, out: Path, tracker: Tracker) -> None:
     """Goes on from the snapshots in `out`, if there are any."""
     from recaffe.segmentation.training.loop import train
-    from recaffe.segmentation.training.recipe import Recipe
 
-    recipe = Recipe(
-        config.solver, config.augment, config.loss, config.seed, config.device, config.precision, config.workers
-    )
+    recipe = Recipe(**{key.name: getattr(config, key.name) for key in fields(Recipe)})
     train(recipe, dataset, start, out, tracker, installed(), owns_process=not config.in_sweep)
 
 

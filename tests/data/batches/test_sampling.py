@@ -4,6 +4,7 @@ import pytest
 from recaffe.data.batches.augmentation import AugmentConfig, augmented
 from recaffe.data.batches.prefetching import Prefetcher
 from recaffe.data.batches.sampling import Sampler
+from recaffe.data.inputs import InputDescription
 from recaffe.errors import DataError
 
 OUTSIDE = [9.0, 9.0, 9.0], 255
@@ -64,14 +65,22 @@ def test_tint_scales_each_channel_on_its_own():
 
 
 def test_each_epoch_takes_every_image_once_in_a_new_order():
-    images, _ = Sampler(Numbered(), AugmentConfig(8, **UNCHANGED), OUTSIDE, 0).batch(1, range(20))
+    images, _ = Sampler(Numbered(), AugmentConfig(8, **UNCHANGED), InputDescription(OUTSIDE[0]), OUTSIDE[1], 0).batch(
+        1, range(20)
+    )
     first, second = images[:, 0, 0, 0].reshape(2, 10).tolist()
     assert sorted(first) == sorted(second) == list(range(10))
     assert first != second
 
 
 def test_rare_sampling_finds_a_class_of_one_pixel():
-    sampler = Sampler(Numbered(), AugmentConfig(16, **UNCHANGED | {"rare_fraction": 0.5}), OUTSIDE, 10**6)
+    sampler = Sampler(
+        Numbered(),
+        AugmentConfig(16, **UNCHANGED | {"rare_fraction": 0.5}),
+        InputDescription(OUTSIDE[0]),
+        OUTSIDE[1],
+        10**6,
+    )
     assert 0.4 < (sampler.batch(1, range(300))[1] == 1).any((1, 2)).mean() < 0.6
 
 
@@ -85,7 +94,9 @@ def test_a_stray_class_does_not_take_over():
         def __getitem__(self, index):
             return super().__getitem__(index if index == 9 else 0)
 
-    sampler = Sampler(Many(), AugmentConfig(16, **UNCHANGED | {"rare_fraction": 1}), OUTSIDE, 0)
+    sampler = Sampler(
+        Many(), AugmentConfig(16, **UNCHANGED | {"rare_fraction": 1}), InputDescription(OUTSIDE[0]), OUTSIDE[1], 0
+    )
     assert (sampler.batch(1, range(500))[1] == 1).any((1, 2)).mean() < 0.03
 
 

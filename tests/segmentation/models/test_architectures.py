@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from recaffe.formats.prototxt import read_net
+from recaffe.net.interpolation import interpolate
 from recaffe.net.network import Network, outline
-from recaffe.net.surgery import interpolate
 from recaffe.segmentation.models import architectures
 
 NETS = {

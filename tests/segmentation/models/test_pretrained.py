@@ -13,8 +13,8 @@ from torch.nn import functional as F
 
 from recaffe.errors import ConfigError, FormatError
 from recaffe.formats import schema
+from recaffe.net.loading import transplant
 from recaffe.net.network import Network
-from recaffe.net.surgery import transplant
 from recaffe.segmentation.models import architectures
 from recaffe.segmentation.models.pretrained import from_hub, from_timm
 

@@ -162,7 +162,7 @@ def test_a_net_whose_scores_are_smaller_than_its_input_is_refused(dataset, tmp_p
 
 @pytest.mark.parametrize(
     ("shapes", "message"),
-    [({"other": [(3,)]}, "copies nothing"), ({"conv1": [(4, 3, 3, 4)]}, r'"conv1".*4x3x3x3.*4x3x3x4')],
+    [({"other": [(3,)]}, "weights for no layer"), ({"conv1": [(4, 3, 3, 4)]}, r'"conv1".*4x3x3x3.*4x3x3x4')],
 )
 def test_a_transplant_that_cannot_be_right_is_refused(shapes, message, dataset, tmp_path):
     with pytest.raises(NetError, match=rf"old\.caffemodel.*{message}"):
@@ -195,3 +195,15 @@ def test_a_frozen_deconvolution_that_cannot_be_filled_is_refused(dataset, tmp_pa
     write_prototxt(config.prototxt, net)
     with pytest.raises(TrainingError, match=r'"grow".*frozen and all zeros'):
         prepared(dataset, tmp_path / "start", config)
+
+
+@pytest.mark.parametrize(
+    ("text", "mean"),
+    [("{'mean': (1, 2, 3)}", [1, 2, 3]), ("dict(mean=[1, 2, 3])", [1, 2, 3]), ("dict(mean=7)", [7] * 3), ("a b", None)],
+)
+def test_a_python_data_layers_mean_is_read_as_that_layer_reads_it(text, mean, tmp_path):
+    (tmp_path / "net.prototxt").write_text(
+        f'layer {{ name: "data" type: "Python" top: "data" python_param {{ param_str: "{text}" }} }}'
+        'layer { name: "score" type: "ReLU" bottom: "data" top: "score" }'
+    )
+    assert named_mean(tmp_path / "net.prototxt") == mean

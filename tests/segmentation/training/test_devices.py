@@ -15,6 +15,7 @@ from recaffe.net.hardware import choose_device
 from recaffe.segmentation.model_folder import ModelCard
 from recaffe.segmentation.models import architectures
 from recaffe.segmentation.prediction.segmenter import Segmenter
+from recaffe.segmentation.training.recipe import solver_parameter, train_net
 from recaffe.solver.solver import Solver
 from tests.segmentation.small import recipe, trained
 
@@ -35,7 +36,7 @@ class OneDevice(TorchDispatchMode):
 
 def solver_for(deploy, device, dataset, start, tmp_path, **settings):
     plan = recipe(display=1000, snapshot=0, **settings)
-    param = plan.solver_parameter(plan.train_net(deploy, ModelCard.read(start), Dataset(dataset)), tmp_path)
+    param = solver_parameter(plan, train_net(plan, deploy, ModelCard.read(start), Dataset(dataset)), tmp_path)
     param.display = 0
     return Solver(param, torch.device(device))
 

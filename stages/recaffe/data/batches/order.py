@@ -24,15 +24,17 @@ class Order:
     single_pass: bool = False
     """Ends each epoch with a short batch, where Caffe would go on with the first records."""
 
-    def indices(self, step: int) -> np.ndarray:
+    def positions(self, step: int) -> np.ndarray:
+        """In the endless sequence of epochs."""
         count, batch = sum(self.runs), step * self.ranks + self.rank
         if self.single_pass:
             epoch, batch = divmod(batch, -(-count // self.batch_size))
-            positions = epoch * count + np.arange(batch * self.batch_size, min((batch + 1) * self.batch_size, count))
-        else:
-            skip = self._generator(_SKIP, 0).integers(self.rand_skip) if self.rand_skip else 0
-            positions = skip + batch * self.batch_size + np.arange(self.batch_size)
-        epochs, places = np.divmod(positions, count)
+            return epoch * count + np.arange(batch * self.batch_size, min((batch + 1) * self.batch_size, count))
+        skip = self._generator(_SKIP, 0).integers(self.rand_skip) if self.rand_skip else 0
+        return skip + batch * self.batch_size + np.arange(self.batch_size)
+
+    def indices(self, step: int) -> np.ndarray:
+        epochs, places = np.divmod(self.positions(step), sum(self.runs))
         if not self.shuffle:
             return places
         return np.concatenate([_shuffled(self, epoch)[places[epochs == epoch]] for epoch in np.unique(epochs)])

@@ -7,13 +7,17 @@ import numpy as np
 
 from recaffe.data.batches.augmentation import AugmentConfig, augmented
 from recaffe.data.dataset import Split
+from recaffe.data.inputs import InputDescription
 
 Sample = tuple[np.ndarray, np.ndarray]
 
 
 class Sampler:
-    def __init__(self, split: Split, config: AugmentConfig, outside: tuple[list[float], int], cache_bytes: int) -> None:
-        self.split, self.config, self.outside = split, config, outside
+    def __init__(
+        self, split: Split, config: AugmentConfig, described: InputDescription, ignore_label: int, cache_bytes: int
+    ) -> None:
+        self.split, self.config, self.described = split, config, described
+        self.outside = list(described.mean), ignore_label
         self._class_odds = np.cumsum(config.rare_fraction * _rare_shares(split))
         self._cache: dict[int, Sample] = {}
         self._cache_room = cache_bytes
@@ -32,13 +36,13 @@ class Sampler:
             focus = None
         return augmented(image, label, self.config, rng, self.outside, focus)
 
-    def batch(self, seed: int, positions: Iterable[int], size_multiple: int = 1) -> Sample:
+    def batch(self, seed: int, positions: Iterable[int]) -> Sample:
         """N×H×W×3 images and N×H×W labels. Those that are smaller are padded below and on the right."""
         images, labels = zip(*(self.sample(seed, position) for position in positions), strict=True)
-        size = -(-np.max([label.shape for label in labels], axis=0) // size_multiple) * size_multiple
-        if all(label.shape == tuple(size) for label in labels):
+        size = tuple(map(self.described.padded, np.max([label.shape for label in labels], axis=0)))
+        if all(label.shape == size for label in labels):
             return np.stack(images), np.stack(labels)
-        padded_images = np.full((len(images), *size, 3), self.outside[0], np.float32)
+        padded_images = np.full((len(images), *size, len(self.described.mean)), self.outside[0], np.float32)
         padded_labels = np.full((len(labels), *size), self.outside[1], labels[0].dtype)
         for index, (height, width) in enumerate(label.shape for label in labels):
             padded_images[index, :height, :width], padded_labels[index, :height, :width] = images[index], labels[index]

@@ -13,6 +13,7 @@ from recaffe.layers.activations import ReLU
 from recaffe.layers.arithmetic import Scale
 from recaffe.layers.blob import Derived
 from recaffe.layers.convolution import Convolution
+from recaffe.layers.internals import onednn_convolution, onednn_packed
 from recaffe.layers.layer import Layer, Shape
 from recaffe.layers.normalisation import BatchNorm
 from recaffe.net.graph import Graph, Node
@@ -42,7 +43,7 @@ def fuse_convolutions(graph: Graph) -> Graph:
             return None
         chain = [node]
         if not graph.learning:
-            chain = extended(graph, chain, lambda layer: isinstance(layer, BatchNorm) and layer.uses_stored_statistics)
+            chain = extended(graph, chain, lambda layer: isinstance(layer, BatchNorm) and not layer.updates_blobs)
             chain = extended(graph, chain, scales_channels)
         return FusedConvolution(extended(graph, chain, _can_rectify_in_place), graph.learning)
 
@@ -101,7 +102,9 @@ class FusedConvolution(Fused):
         method, size = self.choice(x.shape)
         match method:
             case "packed":
-                return self._packed_convolution(channels_last(x), bias)
+                self._packed = self._packed or Derived(partial(self._pack, x.shape))  # Any shape can use the first's.
+                packed = self._packed.of(self.sources)
+                return onednn_convolution(channels_last(x), packed, bias, window, self.layer.groups, self.slope)
             case "winograd":
                 transformed = None if self.learning else self._transformed.of(self.sources)
                 y = winograd_convolution(x, weight, bias, window, size, transformed)
@@ -134,15 +137,4 @@ class FusedConvolution(Fused):
         return weight * factor.view(-1, 1, 1, 1), bias
 
     def _pack(self, bottom: Shape) -> Tensor:
-        window = self.layer.window
-        settings = window.pad, window.stride, window.dilation, self.layer.groups, bottom
-        return torch.ops.mkldnn._reorder_convolution_weight(self._weights()[0].detach(), *settings)
-
-    def _packed_convolution(self, x: Tensor, bias: Tensor | None) -> Tensor:
-        """oneDNN applies the ReLU as it writes each value."""
-        window = self.layer.window
-        after = ("none", []) if self.slope is None else ("leaky_relu", [self.slope]) if self.slope else ("relu", [])
-        settings = window.pad, window.stride, window.dilation, self.layer.groups
-        # Any shape can use the layout of the first.
-        self._packed = self._packed or Derived(partial(self._pack, x.shape))
-        return torch.ops.mkldnn._convolution_pointwise(x, self._packed.of(self.sources), bias, *settings, *after, "")
+        return onednn_packed(self._weights()[0].detach(), self.layer.window, self.layer.groups, bottom)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
-from recaffe.layers.blob import Blob
+from recaffe.layers.blob import Blob, owner_of
 from recaffe.layers.convolution import Convolution
 from recaffe.layers.layer import Layer
 
@@ -34,7 +34,7 @@ def in_float32(convolve: Callable[..., Tensor], x: Tensor, *arguments: object) -
 def lay_out_weights(layers: Iterable[Layer]) -> None:
     """Stores learned kernels channels-last, as their gradients will come, so that no step has to convert either."""
     layers = list(layers)
-    viewed = {id(blob._base) for layer in layers for blob in layer.blobs if not isinstance(blob, Blob)}
+    viewed = {id(owner_of(blob)) for layer in layers for blob in layer.blobs if not isinstance(blob, Blob)}
     for layer in layers:
         if type(layer) is Convolution and is_planar(layer):
             weights = layer.blobs[0]

@@ -7,7 +7,8 @@ import numpy as np
 from recaffe.errors import NetError, suggestion
 from recaffe.layers.fillers import bilinear_kernel
 from recaffe.layers.layer import shape_text
-from recaffe.net import surgery
+from recaffe.net import loading
+from recaffe.net.interpolation import interpolate
 from recaffe.pycaffe.blobs import ParamBlob
 from recaffe.pycaffe.net import Net
 
@@ -16,7 +17,7 @@ def transplant(new_net: Net, net: Net, suffix: str = "") -> None:
     """Copies each layer's blobs to the layer of its name and `suffix`. Shapes may differ, but counts may not."""
     new_net.network.before_change()
     weights = net.network.weights()
-    outcomes = surgery.transplant(new_net.network, weights, suffix)
+    outcomes = loading.transplant(new_net.network, {name + suffix: arrays for name, arrays in weights.items()})
     for name in weights:
         outcome = outcomes.get(name + suffix)
         verb = {"copied": "copying", "reshaped": "coercing"}.get(outcome or "")
@@ -26,7 +27,7 @@ def transplant(new_net: Net, net: Net, suffix: str = "") -> None:
 def interp(net: Net, layers: Iterable[str] | None = None) -> None:
     """Makes these Deconvolutions, or all of them, bilinear upsampling."""
     net.network.before_change()
-    surgery.interpolate(net.network, None if layers is None else list(layers))
+    interpolate(net.network, layers)
 
 
 def upsample_filt(size: int) -> np.ndarray:

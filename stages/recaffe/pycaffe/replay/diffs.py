@@ -83,7 +83,7 @@ class Diffs:
                     self.of_weight(blob).tensor.add_(gradient.reshape(blob.shape).cpu())
 
     def _learns(self, layer: Layer, blob: Tensor) -> bool:
-        return bool(owner_of(blob).lr_mult) or (self._forced and layer.spec.type != "BatchNorm")
+        return bool(owner_of(blob).lr_mult) or (self._forced and not layer.keeps_statistics)
 
     def _gradients(self, record: Pass, node: Node, weights: list[Tensor]) -> list[Tensor | None]:
         bottoms = [

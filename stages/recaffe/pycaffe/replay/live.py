@@ -19,7 +19,7 @@ from recaffe.net.network import Network
 from recaffe.net.rewrites.layout import lay_out_weights
 from recaffe.pycaffe.replay.diffs import Diffs
 from recaffe.pycaffe.replay.memory import Memory
-from recaffe.pycaffe.replay.passes import keep_weights, updates_itself
+from recaffe.pycaffe.replay.passes import keep_weights
 
 MAX_PLANS = 4
 """Each set of watched blobs has its own fast graph, which may hold weights in another form."""
@@ -35,7 +35,7 @@ class LiveNetwork(Network):
         self._lenders = [sharing] if sharing else []
         layers = self.memory.layers
         self._stateful = [node for node, layer in layers.items() if layer.stateful and node.bottoms]
-        self._self_updating = [layer for layer in self.layers if updates_itself(layer)]
+        self._self_updating = [layer for layer in self.layers if layer.updates_blobs]
         sources = [node for node in layers if not node.bottoms]
         self._feeds = {node for node in sources if not set(node.tops) <= set(self.memory.inputs.values())}
         self._always_kept = self.graph.kept.union(*(node.tops for node in (*sources, *self._stateful)))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from torch import Tensor
 
 from recaffe.layers.layer import Layer
-from recaffe.layers.sources import DummyData, Input
+from recaffe.layers.sources import DummyData
 from recaffe.net.graph import Node, Value
 from recaffe.net.network import Network
 from recaffe.pycaffe.buffers import Buffer
@@ -22,7 +22,7 @@ class Memory:
         """Of the inputs, of the blobs looked at since the last pass, and of those whose arrays are still held."""
         self._roots: dict[str, str] = {}
         for node, layer in self.layers.items():
-            if layer.spec.type == "Split" and all(self.final[v.blob] == v for v in (*node.bottoms, *node.tops)):
+            if layer.is_alias and all(self.final[v.blob] == v for v in (*node.bottoms, *node.tops)):
                 self._roots.update((top.blob, self._root(node.bottoms[0].blob)) for top in node.tops)
 
     def new_pass(self) -> Pass:
@@ -87,4 +87,4 @@ def _writable_tops(node: Node, layer: Layer) -> Sequence[Value]:
     """Caffe fills a constant DummyData top only once, so old nets use one as an input."""
     if isinstance(layer, DummyData):
         return [top for top, filler in zip(node.tops, layer.fillers, strict=True) if filler.type == "constant"]
-    return node.tops if isinstance(layer, Input) else ()
+    return node.tops if layer.is_input else ()

@@ -66,8 +66,8 @@ class Pass:
 
     def rerun(self, node: Node, bottoms: Sequence[Tensor], weights: list[Tensor]) -> tuple[Tensor, ...]:
         """Runs a twin of the node's layer, so the net is left as it is."""
-        twin = copy.copy(self.earlier.get(node, self.layers[node]))
-        twin.blobs = [blob.clone() for blob in weights] if updates_itself(twin) else weights
+        layer = self.earlier.get(node, self.layers[node])
+        twin = layer.with_blobs([blob.clone() for blob in weights] if layer.updates_blobs else weights)
         if node not in self.earlier:
             twin.context = self.context
         return Node(twin, node.bottoms, node.tops).run(*[x.float() for x in bottoms])
@@ -85,8 +85,3 @@ def keep_weights(changing: Iterable[Blob]) -> None:
         copies: dict[Blob, Tensor] = {}
         for record in _RECORDS:
             record.keep(blobs, copies)
-
-
-def updates_itself(layer: Layer) -> bool:
-    """BatchNorm adds to its sums in each pass that uses the batch's statistics."""
-    return not getattr(layer, "uses_stored_statistics", True)

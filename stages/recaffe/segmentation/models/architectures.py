@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from recaffe.data.inputs import CHANNELS
 from recaffe.formats import schema
 from recaffe.layers.spec import NetSpec, Top
 from recaffe.layers.spec import layers as L
@@ -148,7 +149,7 @@ def _finished(n: NetSpec, scores: Top, classes: int, stride: int) -> schema.NetP
 
 
 def _input(n: NetSpec, side: int, scale: bool = False) -> Top:
-    n.data = L.Input(shape={"dim": [1, 3, side, side]})
+    n.data = L.Input(shape={"dim": [1, CHANNELS, side, side]})
     if scale:
         n[INPUT_SCALE] = L.Scale(n.data, param=[FROZEN])
     return n[INPUT_SCALE] if scale else n.data

@@ -1,26 +1,26 @@
 """Fitting a user's own net to the pipeline: from `data` of three channels to `score` at the input's size."""
 
-import ast
 import math
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
+from recaffe.data.inputs import CHANNELS
 from recaffe.errors import FormatError, NetError
 from recaffe.formats import schema
 from recaffe.formats.blobs import read_blob
 from recaffe.formats.files import PathLike
+from recaffe.formats.prototxt import parse_param_str
 from recaffe.layers.layer import place_of, shape_text
-from recaffe.layers.registry import LAYER_TYPES
+from recaffe.layers.registry import traits
 from recaffe.net.definition import check_deployable, for_state, net_state, read_definition
 from recaffe.net.network import outline
 from recaffe.segmentation.models.architectures import FROZEN, INPUT_SCALE
 from recaffe.segmentation.models.probing import SIDE, heads, score_shape
 
 Layers = list[schema.LayerParameter]
-
-_DECISIONS = ("Softmax", "Sigmoid", "ArgMax")
-"""They turn scores into probabilities or classes, which the loss and the prediction do for themselves."""
 
 
 def custom(path: PathLike, classes: int, scale_input: bool = False) -> schema.NetParameter:
@@ -32,7 +32,7 @@ def custom(path: PathLike, classes: int, scale_input: bool = False) -> schema.Ne
     for layer in body:
         for setting in "include", "exclude", "phase", "loss_weight":
             layer.ClearField(setting)
-        if layer.type == "BatchNorm" and not layer.batch_norm_param.use_global_stats:
+        if traits(layer).keeps_statistics and not layer.batch_norm_param.use_global_stats:
             layer.batch_norm_param.ClearField("use_global_stats")  # So that the phase decides.
 
     inputs = _input_layers(source, scale_input)
@@ -41,7 +41,7 @@ def custom(path: PathLike, classes: int, scale_input: bool = False) -> schema.Ne
     check_deployable(net, path)
     _name_scores(net, body[-1].top[0])
     for layer in heads(net, path):
-        if layer.type in _DECISIONS:
+        if traits(layer).is_decision:  # The loss and the prediction decide for themselves.
             layer.type = "Power"  # Whose defaults change nothing.
     _resize_heads(net, classes, path)
     _upsample_scores(net, classes, path)
@@ -51,16 +51,17 @@ def custom(path: PathLike, classes: int, scale_input: bool = False) -> schema.Ne
 def named_mean(path: PathLike, locate: Callable[[str], Path] = Path) -> list[float] | None:
     """From the data layer's `transform_param`, or from a `param_str` in the manner of FCN's data layers."""
     source = _main_branch(_training_net(path), path)[0]
-    with suppress(ValueError, SyntaxError, TypeError, KeyError):
-        blue, green, red = map(float, ast.literal_eval(source.python_param.param_str)["mean"])
-        return [blue, green, red]
     means = list(source.transform_param.mean_value)
+    with suppress(NetError, KeyError, TypeError, ValueError):  # Another layer's `param_str` may mean anything.
+        means = np.broadcast_to(
+            np.array(parse_param_str(source.python_param.param_str)["mean"], float), CHANNELS
+        ).tolist()
     if file := source.transform_param.mean_file:
         try:
             means = read_blob(locate(file)).mean((-2, -1)).ravel().tolist()
         except FormatError as error:
             raise FormatError(f"{place_of(source, path)} names a mean file. {error} Or set model.mean.") from None
-    return means * 3 if len(means) == 1 else means or None
+    return means * CHANNELS if len(means) == 1 else means or None
 
 
 def _training_net(path: PathLike) -> schema.NetParameter:
@@ -73,12 +74,12 @@ def _main_branch(net: schema.NetParameter, path: PathLike) -> Layers:
 
     Beside auxiliary scores, the main ones have the heaviest loss, and then the most layers behind them.
     """
-    losses = [layer for layer in net.layer if layer.type in LAYER_TYPES and LAYER_TYPES[layer.type].is_loss]
+    losses = [layer for layer in net.layer if traits(layer).is_loss]
     ends = [(max(loss.loss_weight, default=1), loss.bottom[0]) for loss in losses if loss.bottom]
-    ends = ends or [(1, top) for layer in net.layer if layer.type != "Accuracy" for top in layer.top]
+    ends = ends or [(1, top) for layer in net.layer if not traits(layer).label_bottom for top in layer.top]
     branches = [(weight, _leading_to(top, net)) for weight, top in ends]
     _, layers = max(branches, key=lambda branch: (branch[0], len(branch[1])), default=(0, []))
-    while layers and layers[-1].type in _DECISIONS:
+    while layers and traits(layers[-1]).is_decision:
         layers.pop()
     if len(layers) < 2:
         raise NetError(f"{path} has no layers that compute scores. Give a segmentation net's prototxt.")
@@ -87,7 +88,7 @@ def _main_branch(net: schema.NetParameter, path: PathLike) -> Layers:
     if inputs != layers[0].top[:1]:
         raise NetError(f"{path} computes its scores from {', '.join(inputs)}. The pipeline gives it only an image.")
     for layer in layers:
-        if layer.type == "InnerProduct":
+        if traits(layer).takes_one_size:
             raise NetError(f"{place_of(layer, path)} takes one size only. Make it a Convolution of the same name.")
     return layers
 
@@ -103,7 +104,7 @@ def _leading_to(blob: str, net: schema.NetParameter) -> Layers:
 
 def _input_layers(source: schema.LayerParameter, scale_input: bool) -> Layers:
     """An Input, and frozen layers for what the data layer did beyond taking a mean away."""
-    shape = {"dim": [1, 3, SIDE, SIDE]}
+    shape = {"dim": [1, CHANNELS, SIDE, SIDE]}
     layers = [schema.LayerParameter(name="data", type="Input", top=["data"], input_param={"shape": [shape]})]
 
     def add(name: str, kind: str, **options: object) -> None:
@@ -114,7 +115,7 @@ def _input_layers(source: schema.LayerParameter, scale_input: bool) -> Layers:
         add(INPUT_SCALE, "Scale", scale_param={"filler": {"value": source.transform_param.scale}})
     declared = source.input_param.shape
     if source.transform_param.force_gray or (declared and declared[0].dim[1:2] == [1]):
-        average = {"num_output": 1, "kernel_size": [1], "bias_term": False, "weight_filler": {"value": 1 / 3}}
+        average = {"num_output": 1, "kernel_size": [1], "bias_term": False, "weight_filler": {"value": 1 / CHANNELS}}
         add("data_grey", "Convolution", convolution_param=average)
     return layers
 

@@ -1,9 +1,11 @@
 """What the shapes of a net from `data` to `score` say about it."""
 
+from recaffe.data.inputs import CHANNELS
 from recaffe.errors import NetError
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
 from recaffe.layers.layer import Shape, shape_text
+from recaffe.layers.registry import traits
 from recaffe.net.network import Network, outline
 
 SIDE = 512
@@ -11,7 +13,7 @@ LARGEST_MULTIPLE = 128
 
 
 def score_shape(net: Network, side: int = SIDE) -> Shape:
-    shape = net.graph.shapes({net.value("data"): (1, 3, side, side)})[net.value("score")]
+    shape = net.graph.shapes({net.value("data"): (1, CHANNELS, side, side)})[net.value("score")]
     if len(shape) != 4:
         raise NetError(f"{net.context.source} ends in {shape_text(shape)}, not in a map of scores for each class.")
     return shape
@@ -25,7 +27,7 @@ def heads(definition: schema.NetParameter, source: PathLike | None = None) -> li
         if not scores.isdisjoint(layer.top):
             found.append(layer)
             scores -= set(layer.top)
-            passed_on = {"Convolution": [], "Crop": layer.bottom[:1]}.get(layer.type, layer.bottom)
+            passed_on = [] if traits(layer).makes_channels else layer.bottom[traits(layer).value_bottoms]
             scores |= {bottom for bottom in passed_on if channels[bottom] == channels["score"]}
     return found
 

@@ -11,8 +11,9 @@ from recaffe.errors import NetError, listed, located
 from recaffe.formats import schema
 from recaffe.formats.files import read_json, write_json
 from recaffe.layers.layer import Context
+from recaffe.net.interpolation import interpolate_empty
+from recaffe.net.loading import transplant
 from recaffe.net.network import Network, outline
-from recaffe.net.surgery import interpolate_empty, transplant
 from recaffe.segmentation.config import HUB_PREFIX, ModelConfig
 from recaffe.segmentation.model_folder import REPORT, WEIGHTS, ModelCard, write_description
 from recaffe.segmentation.models import architectures, custom
@@ -125,7 +126,7 @@ def _settle_fillers(definition: schema.NetParameter, source: Pretrained) -> None
         if layer.name in source.weights:
             if options.HasField("weight_filler"):
                 options.ClearField("weight_filler")
-        elif layer.type == "BatchNorm" and layer.batch_norm_param.use_global_stats:
+        elif layer.batch_norm_param.use_global_stats:
             layer.batch_norm_param.ClearField("use_global_stats")
         elif options.num_output and not options.HasField("weight_filler") and layer.name not in may_start_at_zero:
             options.weight_filler.type = "msra"

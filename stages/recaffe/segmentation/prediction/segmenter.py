@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from recaffe.data.images import read_image
 from recaffe.errors import DataError, FormatError
 from recaffe.formats.files import PathLike
+from recaffe.layers.preprocessing import Preprocessing
 from recaffe.layers.transfer import to_device
 from recaffe.net.hardware import choose_device
 from recaffe.net.loading import load_deployed
@@ -43,7 +44,7 @@ class Segmenter:
         self.net, self.card, self.config = net, card, config or PredictionConfig()
         self.classes, self.palette = card.classes, card.palette
         self.window = self.config.window or self._affordable_window()
-        self._mean = torch.tensor(card.mean, device=net.context.device)
+        self._preprocessing = Preprocessing(card.input, net.context.device)
 
     @classmethod
     def load(cls, folder: PathLike, config: PredictionConfig | None = None, device: str = "auto") -> "Segmenter":
@@ -54,7 +55,7 @@ class Segmenter:
         image = read_image(image) if isinstance(image, str | os.PathLike) else image
         if not isinstance(image, np.ndarray):
             raise DataError(f"The image is a {type(image).__name__}. Give a path, or a NumPy array in BGR order.")
-        if image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        if image.ndim != 3 or image.shape[2] != len(self.card.mean) or not image.size:
             raise DataError(f"The image's shape is {image.shape}. Give height × width × 3, in BGR order.")
         labels = np.empty(image.shape[:2], np.uint8 if len(self.classes) <= 255 else np.uint16)
         for region, scores in self.scores(image):
@@ -76,10 +77,8 @@ class Segmenter:
 
     @torch.no_grad()
     def _averaged(self, image: np.ndarray) -> Tensor:
-        pixels = to_device(
-            np.require(image, np.uint8 if image.dtype == np.uint8 else np.float32, ["C", "W"]), self._mean.device
-        )
-        x = (pixels - self._mean).unsqueeze(0).permute(0, 3, 1, 2)
+        pixels = np.require(image, np.uint8 if image.dtype == np.uint8 else np.float32, ["C", "W"])
+        x = self._preprocessing.centred(to_device(pixels, self.net.context.device)[None].permute(0, 3, 1, 2))
         views = list(product(self.config.scales, [[], [3]] if self.config.flip else [[]]))
         if views == [(1, [])]:
             return self._forward(x)[0]
@@ -90,14 +89,11 @@ class Segmenter:
         return total[0].clamp_(min=1e-30).log_()
 
     def _forward(self, x: Tensor) -> Tensor:
-        height, width = x.shape[2:]
-        if (multiple := self.card.size_multiple) > 1:
-            x = F.pad(x, (0, -width % multiple, 0, -height % multiple))
-        return self.net({"data": x}, ["score"])["score"][:, :, :height, :width]
+        return self._preprocessing.through(lambda padded: self.net({"data": padded}, ["score"])["score"], x)
 
     def _affordable_window(self) -> int:
         for side in range(2048, 256, -128):
-            shapes = self.net.graph.shapes({self.net.value("data"): (1, 3, side, side)})
+            shapes = self.net.graph.shapes({self.net.value("data"): self.card.input.shape(1, side, side)})
             budget = BLOB_BUDGET if side > USUAL_SIDE else 4 * BLOB_BUDGET
             if max(map(math.prod, shapes.values())) * max(1, *self.config.scales) ** 2 <= budget:
                 return side

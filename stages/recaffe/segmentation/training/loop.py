@@ -22,6 +22,7 @@ from recaffe.net.costs import is_heavy_on_single_images
 from recaffe.net.hardware import choose_device, choose_precision, hardware_names, keep_few_kernels
 from recaffe.net.loading import load_weights
 from recaffe.net.network import Network
+from recaffe.segmentation.config import Recipe
 from recaffe.segmentation.model_folder import (
     CHECKPOINTS,
     DEPLOY,
@@ -37,7 +38,7 @@ from recaffe.segmentation.scoring import pictures
 from recaffe.segmentation.scoring.evaluation import evaluate
 from recaffe.segmentation.tracker import Tracker
 from recaffe.segmentation.training.checkpoints import Checkpoints, Row
-from recaffe.segmentation.training.recipe import Recipe
+from recaffe.segmentation.training.recipe import solver_parameter, train_net
 from recaffe.solver import parallel
 from recaffe.solver.solver import Solver
 
@@ -81,7 +82,7 @@ class Training:
         trained_with = {**software, **hardware_names(device, precision)}
         self.deploy, self.card = read_net(start / DEPLOY), replace(ModelCard.read(start), trained_with=trained_with)
 
-        param = recipe.solver_parameter(recipe.train_net(self.deploy, self.card, dataset), out / CHECKPOINTS)
+        param = solver_parameter(recipe, train_net(recipe, self.deploy, self.card, dataset), out / CHECKPOINTS)
         self.solver = Solver(param, device, precision)
         self.solver.check_snapshots()
         self.checkpoints = Checkpoints(self.solver, out, recipe.solver.keep_snapshots)

@@ -1,0 +1,42 @@
+"""All that we use of torch's private parts. tests/layers/test_internals.py says when a release has changed one."""
+
+from operator import attrgetter
+
+import torch
+from torch import Tensor
+
+from recaffe.layers.geometry import Window
+
+fused_sgd, fused_adam, fused_adamw = torch._fused_sgd_, torch._fused_adam_, torch._fused_adamw_
+base_of = attrgetter("_base")
+"""The tensor that a view shows."""
+version_of = attrgetter("_version")
+"""It goes up with each write in place."""
+
+
+def cpu_has_bfloat16() -> bool:
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def cpu_has_amx() -> bool:
+    return torch.cpu._is_amx_tile_supported()
+
+
+def onednn_product(a: Tensor, b: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
+
+
+def onednn_packed(weight: Tensor, window: Window, groups: int, bottom: tuple[int, ...]) -> Tensor:
+    """A convolution's weights in oneDNN's own layout."""
+    return torch.ops.mkldnn._reorder_convolution_weight(
+        weight, window.pad, window.stride, window.dilation, groups, bottom
+    )
+
+
+def onednn_convolution(
+    x: Tensor, packed: Tensor, bias: Tensor | None, window: Window, groups: int, slope: float | None
+) -> Tensor:
+    """With a slope, it applies that ReLU as it writes each value."""
+    after = ("none", []) if slope is None else ("leaky_relu", [slope]) if slope else ("relu", [])
+    settings = window.pad, window.stride, window.dilation, groups
+    return torch.ops.mkldnn._convolution_pointwise(x, packed, bias, *settings, *after, "")

@@ -1,0 +1,27 @@
+"""From pixels to a net's input, as its description says."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from recaffe.data.inputs import InputDescription
+
+
+class Preprocessing:
+    def __init__(self, description: InputDescription, device: torch.device) -> None:
+        self.description = description
+        self._mean = torch.tensor(description.mean, dtype=torch.float32, device=device).view(-1, 1, 1)
+
+    def centred(self, pixels: Tensor) -> Tensor:
+        """Both are N×C×H×W, in the same memory layout."""
+        return pixels - self._mean
+
+    def through(self, net: Callable[[Tensor], Tensor], centred: Tensor) -> Tensor:
+        """The net's scores at the input's own size."""
+        if self.description.size_multiple == 1:
+            return net(centred)
+        height, width = centred.shape[2:]
+        below, right = (self.description.padded(side) - side for side in (height, width))
+        return net(F.pad(centred, (0, right, 0, below)))[:, :, :height, :width]
