@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
 
 _SHOWN_FAULTS = 20
 _LONGEST_FAULT = 2000
@@ -97,3 +99,16 @@ def listed(names: Iterable[object], most: int = 6) -> str:
     """The first few, for a message."""
     texts = list(map(str, names))
     return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if texts[most:] else "") or "none"
+
+
+def shape_text(shape: Iterable[int], times: str = "x") -> str:
+    return times.join(map(str, shape)) or "a scalar"
+
+
+def from_extra(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise ConfigError(
+            f"This needs {module.partition('.')[0]}. Install that, or recaffe's `{extra}` extra."
+        ) from None

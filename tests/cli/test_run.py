@@ -13,7 +13,7 @@ sys.path.insert(0, "old_caffe")
 import caffe, caffe.proto.caffe_pb2, score, surgery
 from caffe.proto.caffe_pb2 import Datum
 if __name__ == "__main__":
-    print(sys.argv, caffe.__name__, score.__name__, surgery.OWN, Datum(label=3).label)
+    print(sys.argv, caffe.__name__, score.Scores.__module__.split('.')[0], surgery.OWN, Datum(label=3).label)
     sys.exit(5)
 """
 
@@ -26,7 +26,7 @@ def test_script_gets_its_arguments_our_modules_and_its_own_neighbours(capsys):
     Path("my scripts/go.py").write_text(SCRIPT)
     with pytest.raises(SystemExit, match="5"):
         main(["run", "my scripts/go.py", "--help"])
-    assert capsys.readouterr().out == "['my scripts/go.py', '--help'] recaffe recaffe.score True 3\n"
+    assert capsys.readouterr().out == "['my scripts/go.py', '--help'] recaffe recaffe True 3\n"
 
 
 def test_missing_script_is_refused(capsys):

@@ -1,6 +1,6 @@
 """`recaffe device_query`."""
 
-from recaffe.cli.caffe_flags import gpus_of, parse_caffe_flags
+from recaffe.cli.caffe_flags import parse_caffe_flags
 from recaffe.tools.glog import glog, logger
 
 USAGE = """usage: recaffe device_query [-gpu 0,1]
@@ -13,7 +13,7 @@ def main(arguments: list[str]) -> None:
 
     import torch
 
-    from recaffe.tools.nets import gpu_or_cpu
+    from recaffe.tools.nets import gpu_or_cpu, gpus_of
 
     with glog(flags.minloglevel, flags.log_dir):
         logger().info(f"Querying GPUs {flags.gpu}")

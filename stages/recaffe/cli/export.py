@@ -27,7 +27,8 @@ def main(arguments: list[str]) -> None:
 
 
 def _export(model: Path, weights: Path | None, out: Path) -> None:
-    from recaffe.layers.layer import Context, shape_text
+    from recaffe.errors import shape_text
+    from recaffe.layers.layer import Context
     from recaffe.net.export import export_onnx
     from recaffe.net.loading import load_deployed
     from recaffe.segmentation.prediction.segmenter import load_model

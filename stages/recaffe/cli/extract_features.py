@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from recaffe.cli.caffe_flags import net_of
 from recaffe.cli.flags import parse_flags
 from recaffe.errors import ConfigError, NetError
 from recaffe.formats import datum, schema
@@ -36,8 +35,9 @@ def main(arguments: list[str]) -> None:
         raise ConfigError(f'The blobs are "{blob_list}", and the databases "{database_list}". Give each blob its own.')
     check_new_databases(databases)
 
+    import recaffe.pycaffe.python_layer  # noqa: F401  It registers its layer type.
     from recaffe.tools import coverage
-    from recaffe.tools.nets import copy_weights
+    from recaffe.tools.nets import copy_weights, net_of
 
     with glog(flags.minloglevel, flags.log_dir):
         net = net_of(model, schema.TEST, gpu if mode == "GPU" else "")

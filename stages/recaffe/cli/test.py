@@ -1,6 +1,6 @@
 """`recaffe test`."""
 
-from recaffe.cli.caffe_flags import net_of, parse_caffe_flags
+from recaffe.cli.caffe_flags import parse_caffe_flags
 from recaffe.formats import schema
 from recaffe.tools.glog import glog, logger
 
@@ -15,10 +15,11 @@ DEFAULT_BATCHES = 50
 def main(arguments: list[str]) -> None:
     flags = parse_caffe_flags(arguments, USAGE, "model weights", "iterations gpu level stage precision")
 
+    import recaffe.pycaffe.python_layer  # noqa: F401  It registers its layer type.
     from recaffe.net.hardware import choose_precision
     from recaffe.solver.testing import Means
     from recaffe.tools import coverage
-    from recaffe.tools.nets import copy_weights, split_list
+    from recaffe.tools.nets import copy_weights, net_of, split_list
     from recaffe.tools.solver_log import output_lines
 
     with glog(flags.minloglevel, flags.log_dir):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recaffe.cli.caffe_flags import net_of, parse_caffe_flags
+from recaffe.cli.caffe_flags import parse_caffe_flags
 from recaffe.errors import ConfigError
 from recaffe.formats import schema
 from recaffe.tools.glog import glog, logger
@@ -20,8 +20,9 @@ def main(arguments: list[str]) -> None:
     if flags.phase not in PHASES:
         raise ConfigError(f'-phase is "{flags.phase}". Choose TRAIN or TEST.')
 
+    import recaffe.pycaffe.python_layer  # noqa: F401  It registers its layer type.
     from recaffe.net.hardware import choose_precision
-    from recaffe.tools.nets import fill_empty_upsampling
+    from recaffe.tools.nets import fill_empty_upsampling, net_of
     from recaffe.tools.timing import Timing
 
     with glog(flags.minloglevel, flags.log_dir):

@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 
 from recaffe.errors import FormatError, located
 from recaffe.formats import schema
-from recaffe.formats.files import PathLike, output_file, read_bytes
+from recaffe.formats.files import PathLike, read_bytes, write_bytes
 from recaffe.formats.kinds import first_bytes
 
 LEGACY_AXES = ("num", "channels", "height", "width")
@@ -54,5 +54,4 @@ def read_blob(path: PathLike) -> np.ndarray:
 
 
 def write_blob(path: PathLike, array: np.ndarray) -> None:
-    with output_file(path) as partial:
-        partial.write_bytes(to_proto(array, legacy=True).SerializeToString())
+    write_bytes(path, to_proto(array, legacy=True).SerializeToString())

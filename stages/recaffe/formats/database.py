@@ -15,7 +15,7 @@ from typing import Any
 
 import lmdb
 
-from recaffe.errors import ConfigError, FormatError, OutputError, suggestion
+from recaffe.errors import ConfigError, FormatError, OutputError, from_extra, suggestion
 from recaffe.formats.files import PathLike
 
 BACKENDS = {"lmdb": "data.mdb", "leveldb": "CURRENT"}
@@ -116,7 +116,7 @@ class _LevelDb(Database):
             elif file.is_file():
                 shutil.copyfile(file, twin / file.name)
         with self._reading():
-            self._store = _plyvel().DB(str(twin), paranoid_checks=True)
+            self._store = from_extra("plyvel", "leveldb").DB(str(twin), paranoid_checks=True)
 
     def _list_keys(self) -> list[bytes]:
         return list(self._store.iterator(include_value=False, fill_cache=False))
@@ -227,7 +227,7 @@ def _leveldb_commits(folder: Path) -> Iterator[Callable[[Batch], None]]:
                 writes.put(key, record)
 
     # Some builds of Caffe have no Snappy.
-    with _plyvel().DB(str(folder), create_if_missing=True, compression=None) as store:
+    with from_extra("plyvel", "leveldb").DB(str(folder), create_if_missing=True, compression=None) as store:
         yield commit
 
 
@@ -238,12 +238,4 @@ def _known(backend: str) -> str:
 
 
 def _library_error(backend: str) -> type[Exception]:
-    return lmdb.Error if backend == "lmdb" else _plyvel().Error
-
-
-def _plyvel() -> Any:
-    try:
-        import plyvel
-    except ImportError:
-        raise ConfigError("LevelDB needs plyvel. Install that, or recaffe's `leveldb` extra.") from None
-    return plyvel
+    return lmdb.Error if backend == "lmdb" else from_extra("plyvel", "leveldb").Error

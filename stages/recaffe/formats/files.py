@@ -68,8 +68,7 @@ def write_bytes(path: PathLike, content: bytes) -> None:
 
 
 def write_text(path: PathLike, text: str) -> None:
-    with output_file(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+    write_bytes(path, text.encode())
 
 
 def link_or_copy(source: Path, target: Path) -> None:
@@ -113,7 +112,7 @@ def _partial(path: Path, role: str = "partial") -> Iterator[Path]:
     new_folders = [folder for folder in path.parents if not os.path.lexists(folder)]
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        _remove(partial)  # A killed process may have had the same number.
+        remove(partial)  # A killed process may have had the same number.
         yield partial
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
@@ -121,13 +120,13 @@ def _partial(path: Path, role: str = "partial") -> Iterator[Path]:
             reason = f"{reason} at {error.filename}"
         raise OutputError(f"Cannot write {path}: {reason}. Check the path, its permissions and free space.") from None
     finally:
-        _remove(partial)
+        remove(partial)
         for folder in new_folders:
             with suppress(OSError):  # It goes only if it is empty, as after a failure.
                 folder.rmdir()
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
     with suppress(OSError):
         path.unlink()

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from recaffe.errors import NetError
+from recaffe.errors import NetError, shape_text
 from recaffe.formats import schema
-from recaffe.layers.layer import BlobSpec, Pointwise, Shape, axis_of, shape_text
+from recaffe.layers.layer import BlobSpec, Pointwise, Shape, axis_of
 from recaffe.layers.registry import register
 
 
@@ -96,10 +96,9 @@ class BNLL(Pointwise):
 class Clip(Pointwise):
     """x, held between `min` and `max`."""
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         if not (self.param.HasField("min") and self.param.HasField("max") and self.param.min <= self.param.max):
             raise NetError("needs a clip_param with a min, and a max that is no smaller.")
-        return []
 
     def forward(self, x: Tensor) -> Tensor:
         return x.clamp(self.param.min, self.param.max)
@@ -126,9 +125,8 @@ class Power(Pointwise):
 class Exp(Pointwise):
     """`base` to the power (`shift` + `scale`·x). A base of −1 means e."""
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         self.log_base = _log_base(self.param)
-        return []
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.exp(_scaled_and_shifted(x, self.param) * self.log_base)
@@ -138,11 +136,10 @@ class Exp(Pointwise):
 class Log(Pointwise):
     """The logarithm of (`shift` + `scale`·x) to `base`. A base of −1 means e."""
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         self.log_base = _log_base(self.param)
         if not self.log_base:
             raise NetError("has base 1, to which there is no logarithm. Choose another base.")
-        return []
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.log(_scaled_and_shifted(x, self.param)) / self.log_base
@@ -166,10 +163,9 @@ class Softmax(Pointwise):
 class Dropout(Pointwise):
     """In training, zeroes each value with probability `dropout_ratio` and scales up the rest. In testing, x."""
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         if self.training and not 0 <= self.param.dropout_ratio < 1:
             raise NetError(f"has dropout_ratio {self.param.dropout_ratio:g}. Make it at least 0 and less than 1.")
-        return []
 
     def forward(self, x: Tensor) -> Tensor:
         kept = 1 - self.param.dropout_ratio

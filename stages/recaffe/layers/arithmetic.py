@@ -6,10 +6,10 @@ from functools import reduce
 import torch
 from torch import Tensor
 
-from recaffe.errors import NetError
+from recaffe.errors import NetError, shape_text
 from recaffe.formats import schema
 from recaffe.layers.geometry import UNMOVED, Geometry
-from recaffe.layers.layer import BlobSpec, Layer, Pointwise, Shape, axis_of, shape_text
+from recaffe.layers.layer import BlobSpec, Layer, Pointwise, Shape, axis_of
 from recaffe.layers.registry import at_least, register
 
 
@@ -17,13 +17,12 @@ from recaffe.layers.registry import at_least, register
 class Eltwise(Pointwise):
     """The weighted sum, the product or the maximum of bottoms of one shape."""
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         given = len(self.param.coeff)
         if given not in (0, len(bottoms)):
             raise NetError(f"has {given} values of coeff for {len(bottoms)} bottoms. Give none, or one for each.")
         if given and self.param.operation == self.param.PROD:
             raise NetError("has coeff, which PROD does not take. Remove it.")
-        return []
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         if any(bottom != bottoms[0] for bottom in bottoms):

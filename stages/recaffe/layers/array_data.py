@@ -7,12 +7,12 @@ import numpy as np
 from torch import Tensor
 
 from recaffe.data.batches.order import Order
-from recaffe.errors import DataError, FormatError, NetError, located, suggestion
+from recaffe.errors import DataError, FormatError, NetError, located, shape_text, suggestion
 from recaffe.formats import hdf5
 from recaffe.formats.kinds import first_bytes, is_hdf5
 from recaffe.formats.lists import numbered_lines
 from recaffe.layers.feeding import Batch, Feeding
-from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops, shape_text
+from recaffe.layers.layer import Layer, Shape, Tops
 from recaffe.layers.registry import at_least, register
 from recaffe.layers.transfer import to_device
 
@@ -21,7 +21,7 @@ from recaffe.layers.transfer import to_device
 class HDF5Data(Feeding):
     """Each top is the dataset of its name, from the files that `source` lists. `shuffle` permutes files and rows."""
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         if self.spec.HasField("transform_param"):
             raise NetError("has a transform_param, which HDF5Data does not apply. Transform the files, and remove it.")
         if is_hdf5(first_bytes(self.param.source, "a list of HDF5 files")):
@@ -42,7 +42,6 @@ class HDF5Data(Feeding):
                 raise DataError(f"{path} has samples of other shapes than {self.files[0]}. Make them equal.")
         self.load = lru_cache(maxsize=2)(self.read_file)
         self.shuffle, self.workers = self.param.shuffle, int(len(self.files) > 1)
-        return []
 
     def stored_shapes(self, path: str) -> list[Shape]:
         with hdf5.reading(path, "an HDF5 file of samples") as file:

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from recaffe.errors import NetError
+from recaffe.errors import NetError, shape_text
 from recaffe.formats import schema
 from recaffe.formats.blobs import read_blob
 from recaffe.layers.indices import IndexCheck
-from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops, axis_of, shape_text
+from recaffe.layers.layer import Layer, Shape, Tops, axis_of
 from recaffe.layers.registry import register
 
 IGNORED = -1
@@ -28,9 +28,8 @@ class Labelled(Layer):
     class_axis = 1
     ignore_label: int | None = None
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         self.checked = IndexCheck("label", "Correct the labels, add classes with num_output, or set ignore_label.")
-        return []
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         scores, labels = bottoms[:2]
@@ -52,6 +51,12 @@ class Labelled(Layer):
         ignored = targets == self.ignore_label
         checked = self.checked(targets.masked_fill(ignored, 0), scores.shape[axis], self.training)
         return checked.masked_fill(ignored, IGNORED)
+
+
+class LabelledRows(Labelled):
+    def shapes(self, *bottoms: Shape) -> list[Shape]:
+        scores, labels = bottoms
+        return super().shapes((scores[axis_of(scores, 0)], math.prod(scores[1:])), labels)
 
 
 def ignore_label_of(param: schema.LossParameter | schema.AccuracyParameter) -> int | None:
@@ -83,26 +88,20 @@ def capped(losses: Tensor, smallest_probability: float) -> Tensor:
 class SoftmaxWithLoss(Labelled):
     """Σ −ln softmax(x)[label], over the normaliser of `loss_param`. A second top has the probabilities."""
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         self.class_axis = axis_of(bottoms[0], self.spec.softmax_param.axis)
         self.ignore_label = ignore_label_of(self.spec.loss_param)
-        return super().setup(*bottoms)
+        super().setup(*bottoms)
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         return [*super().shapes(*bottoms), bottoms[0]]
 
-    def normaliser(self, targets: Tensor) -> Tensor | int:
-        return normaliser(self.spec.loss_param, math.prod(targets.shape[: self.class_axis]), targets != IGNORED)
-
-    def losses(self, scores: Tensor, targets: Tensor) -> Tensor:
-        """−ln p for each target, and 0 for an ignored one."""
-        classes_second = scores.float().movedim(self.class_axis, min(1, scores.ndim - 1))
-        losses = F.cross_entropy(classes_second, targets, ignore_index=IGNORED, reduction="none")
-        return capped(losses, _SMALLEST_SOFTMAX)
-
     def forward(self, scores: Tensor, labels: Tensor) -> Tops:
         targets = self.targets(scores, labels)
-        loss = self.losses(scores, targets).sum() / self.normaliser(targets)
+        classes_second = scores.float().movedim(self.class_axis, min(1, scores.ndim - 1))
+        losses = F.cross_entropy(classes_second, targets, ignore_index=IGNORED, reduction="none")
+        batch = math.prod(targets.shape[: self.class_axis])
+        loss = capped(losses, _SMALLEST_SOFTMAX).sum() / normaliser(self.spec.loss_param, batch, targets != IGNORED)
         return loss if len(self.spec.top) == 1 else (loss, scores.detach().float().softmax(self.class_axis))
 
 
@@ -110,14 +109,14 @@ class SoftmaxWithLoss(Labelled):
 class InfogainLoss(Labelled):
     """−Σ H[label, l]·ln softmax(x)[l], normalised. H is the third bottom or the blob in `source`."""
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         self.class_axis = axis_of(bottoms[0], self.param.axis)
         self.ignore_label = ignore_label_of(self.spec.loss_param)
         if len(bottoms) == 2:
             if not self.param.source:
                 raise NetError("needs its matrix: give a third bottom, or a source in infogain_loss_param.")
             self.matrix = torch.tensor(read_blob(self.param.source), device=self.context.device)
-        return super().setup(*bottoms)
+        super().setup(*bottoms)
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         classes = bottoms[0][self.class_axis]
@@ -137,11 +136,8 @@ class InfogainLoss(Labelled):
 
 
 @register("MultinomialLogisticLoss", bottoms=2, tops=1)
-class MultinomialLogisticLoss(Labelled):
+class MultinomialLogisticLoss(LabelledRows):
     """The mean of −ln p[label], where each sample holds probabilities."""
-
-    def shapes(self, *bottoms: Shape) -> list[Shape]:
-        return super().shapes(_as_rows(bottoms[0]), bottoms[1])
 
     def forward(self, x: Tensor, labels: Tensor) -> Tensor:
         rows = x.float().reshape(len(x), -1)
@@ -151,11 +147,8 @@ class MultinomialLogisticLoss(Labelled):
 
 
 @register("HingeLoss", bottoms=2, tops=1)
-class HingeLoss(Labelled):
+class HingeLoss(LabelledRows):
     """One against all: Σ max(0, 1 − t·x) per sample, with t = 1 for the label and −1 elsewhere. L2 squares them."""
-
-    def shapes(self, *bottoms: Shape) -> list[Shape]:
-        return super().shapes(_as_rows(bottoms[0]), bottoms[1])
 
     def forward(self, x: Tensor, labels: Tensor) -> Tensor:
         rows = x.float().reshape(len(x), -1)
@@ -173,10 +166,10 @@ class Accuracy(Labelled):
 
     is_loss = False
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         self.class_axis = axis_of(bottoms[0], self.param.axis)
         self.ignore_label = ignore_label_of(self.param)
-        return super().setup(*bottoms)
+        super().setup(*bottoms)
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         overall, classes = super().shapes(*bottoms), bottoms[0][self.class_axis]
@@ -197,7 +190,3 @@ class Accuracy(Labelled):
         zeros = overall.new_zeros(rows.shape[-1])
         hits, totals = (zeros.index_add(0, classes.flatten(), flags.flatten().float()) for flags in (right, counted))
         return overall, hits / totals.clamp(min=1)
-
-
-def _as_rows(shape: Shape) -> Shape:
-    return shape[axis_of(shape, 0)], math.prod(shape[1:])

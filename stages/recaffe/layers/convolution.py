@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from recaffe.errors import NetError
+from recaffe.errors import NetError, shape_text
 from recaffe.layers.geometry import Geometry, Window
-from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops, axis_of, shape_text
+from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops, axis_of, fitting
 from recaffe.layers.registry import at_least, register
 
 # By the number of spatial axes.
@@ -19,11 +19,11 @@ _DECONVOLUTIONS = {1: F.conv_transpose1d, 2: F.conv_transpose2d, 3: F.conv_trans
 class Sliding(Layer):
     """The channels are on `axis`. The axes before it are the batch, and a window slides over all those after it."""
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> list[BlobSpec] | None:
         self.axis = axis_of(bottoms[0], self.param.axis)
         self.window = Window.of(self.param, axes=len(bottoms[0]) - self.axis - 1)
         self.inputs = bottoms[0][self.axis]
-        return []
+        return None
 
     def top_size(self, size: int, extent: int, stride: int, pad: int) -> int:
         return (size + 2 * pad - extent) // stride + 1
@@ -36,12 +36,7 @@ class Sliding(Layer):
                 f"but its bottom is {shape_text(bottom)}. Change the input's shape."
             )
         sizes = tuple(map(self.top_size, bottom[self.axis + 1 :], window.extent, window.stride, window.pad))
-        if any(size < 1 for size in sizes):
-            raise NetError(
-                f"has a {shape_text(window.extent)} kernel, and a bottom of only {shape_text(bottom)}. "
-                "Use a larger input."
-            )
-        return (*bottom[: self.axis], channels, *sizes)
+        return (*bottom[: self.axis], channels, *fitting(sizes, window.extent, bottom))
 
     def geometry(self) -> tuple[Geometry, ...]:
         return Window.of(self.param).geometry()

@@ -5,9 +5,9 @@ import math
 from torch import Tensor
 from torch.nn import functional as F
 
-from recaffe.errors import NetError
+from recaffe.errors import NetError, shape_text
 from recaffe.layers.indices import IndexCheck
-from recaffe.layers.layer import BlobSpec, Layer, Shape, axis_of, shape_text
+from recaffe.layers.layer import BlobSpec, Layer, Shape, axis_of
 from recaffe.layers.registry import register
 
 

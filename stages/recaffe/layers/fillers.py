@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from recaffe.errors import NetError, suggestion
+from recaffe.errors import NetError, shape_text, suggestion
 from recaffe.formats import schema
-from recaffe.layers.layer import Shape, shape_text
+from recaffe.layers.layer import Shape
 
 FILLERS = ("constant", "uniform", "gaussian", "xavier", "msra", "positive_unitball", "bilinear")
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from recaffe.data.batches.order import Order
 from recaffe.data.batches.transform import Transform
-from recaffe.errors import DataError, NetError, RecaffeError, fault_list, located
+from recaffe.errors import DataError, NetError, RecaffeError, fault_list, located, shape_text
 from recaffe.formats import datum
 from recaffe.formats.database import open_database
 from recaffe.formats.lists import names_a_file, read_list
 from recaffe.formats.upgrades import TRANSFORM_FIELDS
 from recaffe.layers.feeding import Batch, Feeding
-from recaffe.layers.layer import BlobSpec, Shape, shape_text
+from recaffe.layers.layer import Shape
 from recaffe.layers.registry import register
 
 _SMALL_BATCH_BYTES = 1 << 20
@@ -28,7 +28,7 @@ class ImageFeeding(Feeding):
     image_shape: Shape
     misplaced: tuple[str, ...] = TRANSFORM_FIELDS
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         if not self.param.source:
             raise NetError(f'needs a source in its {self.options_field}. If the caller gives the data, use "Input".')
         given = {field.name: value for field, value in self.param.ListFields() if value != field.default_value}
@@ -39,7 +39,6 @@ class ImageFeeding(Feeding):
             )
         self.transform = Transform(self.spec.transform_param, self.training)
         self.open_source()
-        return []
 
     def open_source(self) -> None:
         """Sets `runs` and `image_shape`."""

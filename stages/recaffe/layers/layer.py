@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recaffe.errors import NetError
+from recaffe.errors import NetError, shape_text
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
 from recaffe.formats.prototxt import locate_layer
@@ -84,9 +84,8 @@ class Layer(nn.Module):
         self.training = spec.phase == schema.TRAIN
         self.blobs: list[Tensor] = []
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
-        """Runs once, before all else: checks the options, and says which blobs the layer stores."""
-        return []
+    def setup(self, *bottoms: Shape) -> list[BlobSpec] | None:
+        """Runs once, before all else: checks the options, and says which blobs the layer stores, if any."""
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         """The tops' shapes. Runs whenever the bottoms' shapes change, and refuses those that do not fit."""
@@ -148,12 +147,23 @@ def place_of(spec: schema.LayerParameter, source: PathLike | None) -> str:
     return f'{location}layer "{spec.name}" ({spec.type})'
 
 
+def map_shape(shape: Shape) -> Shape:
+    if len(shape) != 4:
+        raise NetError(f"needs a bottom with 4 axes, but its bottom is {shape_text(shape)}. Reshape it first.")
+    return shape
+
+
+def fitting(sizes: Shape, kernel: Shape, bottom: Shape) -> Shape:
+    """The sizes that a window gives, if it has room for any."""
+    if any(size < 1 for size in sizes):
+        raise NetError(
+            f"has a {shape_text(kernel)} kernel, and a bottom of only {shape_text(bottom)}. Use a larger input."
+        )
+    return sizes
+
+
 def axis_of(shape: Shape, axis: int) -> int:
     """A Caffe axis, which may count from the end, as an index."""
     if not -len(shape) <= axis < len(shape):
         raise NetError(f"has axis {axis}, but its bottom is {shape_text(shape)}. Choose one of that blob's axes.")
     return axis % len(shape)
-
-
-def shape_text(shape: Shape) -> str:
-    return "x".join(map(str, shape)) or "a scalar"

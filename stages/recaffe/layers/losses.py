@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from recaffe.errors import NetError
+from recaffe.errors import NetError, shape_text
 from recaffe.layers.classification import ignore_label_of, normaliser
-from recaffe.layers.layer import Layer, Shape, shape_text
+from recaffe.layers.layer import Layer, Shape
 from recaffe.layers.normalisation import guarded_root
 from recaffe.layers.registry import register
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from recaffe.errors import NetError
+from recaffe.errors import NetError, shape_text
 from recaffe.formats import schema
-from recaffe.layers.layer import BlobSpec, Pointwise, Shape, axis_of, shape_text
+from recaffe.layers.layer import BlobSpec, Pointwise, Shape, axis_of, map_shape
 from recaffe.layers.registry import register
 
 
@@ -75,15 +75,12 @@ class MVN(Pointwise):
 class LRN(Pointwise):
     """x·(k + `alpha`·mean of x²)^−`beta`, over `local_size` channels; or within a channel over a square, with k = 1."""
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         if self.param.local_size % 2 == 0:
             raise NetError(f"has local_size {self.param.local_size}. Make it odd.")
-        return []
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
-        if len(bottoms[0]) != 4:
-            raise NetError(f"needs a bottom with 4 axes, but its bottom is {shape_text(bottoms[0])}. Reshape it first.")
-        return [bottoms[0]]
+        return [map_shape(bottoms[0])]
 
     def forward(self, x: Tensor) -> Tensor:
         size, squares = self.param.local_size, x * x

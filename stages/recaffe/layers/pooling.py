@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from recaffe.errors import NetError
+from recaffe.errors import NetError, shape_text
 from recaffe.formats import schema
 from recaffe.layers.geometry import Geometry, Window
-from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops, shape_text
+from recaffe.layers.layer import Layer, Shape, Tops, fitting, map_shape
 from recaffe.layers.registry import register
 
 MAX, AVE, STOCHASTIC = (schema.PoolingParameter.PoolMethod.Value(name) for name in ("MAX", "AVE", "STOCHASTIC"))
@@ -33,7 +33,7 @@ class Pooling(Layer):
     def rounds_up(self) -> bool:
         return self.param.round_mode == schema.PoolingParameter.CEIL
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         param, window = self.param, self.window
         if len(self.spec.top) > 1 and param.pool != MAX:
             raise NetError("has a second top, which only MAX pooling fills. Remove it.")
@@ -45,18 +45,12 @@ class Pooling(Layer):
             raise NetError(f"has pad {shape_text(window.pad)} for a {shape_text(window.kernel)} kernel. Pad by less.")
         elif param.pool == STOCHASTIC and any(window.pad):
             raise NetError("has a pad, which STOCHASTIC pooling does not take. Remove it.")
-        return []
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
-        bottom = _map_shape(bottoms[0])
+        bottom = map_shape(bottoms[0])
         if self.window is None:
             return [(*bottom[:2], 1, 1)] * 2
-        sizes = pooled_size(bottom[2:], self.window, self.rounds_up)
-        if min(sizes) < 1:
-            raise NetError(
-                f"has a {shape_text(self.window.kernel)} kernel, and a bottom of only {shape_text(bottom)}. "
-                "Use a larger input."
-            )
+        sizes = fitting(pooled_size(bottom[2:], self.window, self.rounds_up), self.window.kernel, bottom)
         return [(*bottom[:2], *sizes)] * 2
 
     def geometry(self) -> tuple[Geometry, ...] | None:
@@ -77,10 +71,9 @@ class Pooling(Layer):
 class SPP(Layer):
     """Pools into 1, 2×2, 4×4, … bins and joins the results. The bins are padded windows, not torch's adaptive ones."""
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         if not 1 <= self.param.pyramid_height <= 16:
             raise NetError("needs a pyramid_height from 1 to 16.")
-        return []
 
     def windows(self, size: Shape) -> list[Window]:
         windows = []
@@ -94,7 +87,7 @@ class SPP(Layer):
         return windows
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
-        count, channels, *size = _map_shape(bottoms[0])
+        count, channels, *size = map_shape(bottoms[0])
         bins = sum(math.prod(pooled_size(tuple(size), window)) for window in self.windows(tuple(size)))
         return [(count, channels, 1, 1) if self.param.pyramid_height == 1 else (count, channels * bins)]
 
@@ -111,12 +104,6 @@ def pooled_size(size: Shape, window: Window, rounds_up: bool = True) -> Shape:
         starts_on_map = (length + pad - 1) // stride + 1
         counts.append(torch.sym_min(count, starts_on_map) if any(window.pad) else count)
     return tuple(counts)
-
-
-def _map_shape(shape: Shape) -> Shape:
-    if len(shape) != 4:
-        raise NetError(f"needs a bottom with 4 axes, but its bottom is {shape_text(shape)}. Reshape it first.")
-    return shape
 
 
 def _pool(layer: Pooling | SPP, x: Tensor, window: Window, rounds_up: bool) -> Tensor:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from recaffe.errors import NetError
-from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops, shape_text
+from recaffe.errors import NetError, shape_text
+from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops
 from recaffe.layers.registry import register
 
 State = tuple[Tensor, ...]

@@ -11,10 +11,10 @@ from recaffe.data.batches.order import Order
 from recaffe.data.batches.sampling import Sampler
 from recaffe.data.dataset import Dataset
 from recaffe.data.inputs import CHANNELS, InputDescription
-from recaffe.errors import NetError, suggestion
+from recaffe.errors import NetError, shape_text, suggestion
 from recaffe.layers.classification import normalisation
 from recaffe.layers.feeding import Batch, Feeding
-from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops, shape_text
+from recaffe.layers.layer import Layer, Shape, Tops
 from recaffe.layers.preprocessing import Preprocessing
 from recaffe.layers.registry import register
 from recaffe.layers.transfer import exchanging
@@ -26,7 +26,7 @@ class SegmentationData(Feeding):
 
     has_epochs = False
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         param, context, dataset = self.param, self.context, Dataset(self.param.source)
         if param.split not in dataset.splits:
             raise NetError(f'reads the split "{param.split}". {suggestion(param.split, dataset.splits)}')
@@ -39,7 +39,6 @@ class SegmentationData(Feeding):
         self.runs, self.workers = (len(split),), param.workers
         side = described.padded(augment.crop_size)
         self.first_size = (side, side) if side else self.sampler.batch(context.seed, [0])[1].shape[1:]
-        return []
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         return [self.sampler.described.shape(self.batch_size, *self.first_size), (self.batch_size, 1, *self.first_size)]
@@ -62,7 +61,7 @@ class SegmentationLoss(Layer):
 
     is_loss, label_bottom = True, 1
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         classes = bottoms[0][1]
         weights = list(self.param.class_weight) or [1.0] * classes
         if len(weights) != classes:
@@ -71,7 +70,6 @@ class SegmentationLoss(Layer):
         options = self.spec.loss_param
         self.normalisation = normalisation(options)
         self.ignore_label = options.ignore_label if options.HasField("ignore_label") else -1
-        return []
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         scores, labels = bottoms

@@ -7,10 +7,10 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from recaffe.errors import NetError
+from recaffe.errors import NetError, shape_text
 from recaffe.layers.geometry import UNMOVED, Geometry
 from recaffe.layers.indices import IndexCheck
-from recaffe.layers.layer import BlobSpec, Layer, Pointwise, Shape, Tops, axis_of, shape_text
+from recaffe.layers.layer import Layer, Pointwise, Shape, Tops, axis_of
 from recaffe.layers.registry import at_least, register
 
 _AXES_BEFORE_HEIGHT = (0, 1, -4, -3)
@@ -80,13 +80,27 @@ class Crop(Layer):
         return x
 
 
-@register("Concat", bottoms=at_least(1), tops=1)
-class Concat(Layer):
-    """Joins its bottoms along `axis`."""
+class AlongAxis(Layer):
+    legacy_axis: str
+    """The older name of `axis`."""
 
     @property
     def axis(self) -> int:
-        return _axis_or_legacy(self, "concat_dim")
+        if not self.param.HasField(self.legacy_axis):
+            return self.param.axis
+        if self.param.HasField("axis"):
+            raise NetError(f"has both axis and {self.legacy_axis}. Keep axis.")
+        return getattr(self.param, self.legacy_axis)
+
+    def geometry(self) -> tuple[Geometry, ...] | None:
+        return UNMOVED if self.axis in _AXES_BEFORE_HEIGHT else None
+
+
+@register("Concat", bottoms=at_least(1), tops=1)
+class Concat(AlongAxis):
+    """Joins its bottoms along `axis`."""
+
+    legacy_axis = "concat_dim"
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         axis = axis_of(bottoms[0], self.axis)
@@ -98,20 +112,15 @@ class Concat(Layer):
             )
         return [_resized(rest, axis, sum(bottom[axis] for bottom in bottoms))]
 
-    def geometry(self) -> tuple[Geometry, ...] | None:
-        return UNMOVED if self.axis in _AXES_BEFORE_HEIGHT else None
-
     def forward(self, *bottoms: Tensor) -> Tensor:
         return torch.cat(bottoms, self.axis)
 
 
 @register("Slice", bottoms=1, tops=at_least(1))
-class Slice(Layer):
+class Slice(AlongAxis):
     """Cuts along `axis`: at each `slice_point`, or else into equal parts."""
 
-    @property
-    def axis(self) -> int:
-        return _axis_or_legacy(self, "slice_dim")
+    legacy_axis = "slice_dim"
 
     def lengths(self, size: int) -> list[int]:
         parts, points = len(self.spec.top), list(self.param.slice_point)
@@ -127,9 +136,6 @@ class Slice(Layer):
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         axis = axis_of(bottoms[0], self.axis)
         return [_resized(bottoms[0], axis, length) for length in self.lengths(bottoms[0][axis])]
-
-    def geometry(self) -> tuple[Geometry, ...] | None:
-        return UNMOVED if self.axis in _AXES_BEFORE_HEIGHT else None
 
     def forward(self, x: Tensor) -> Tops:
         return x.split(self.lengths(x.shape[self.axis]), self.axis)
@@ -194,9 +200,8 @@ class Tile(Layer):
 class BatchReindex(Layer):
     """The samples of the first bottom that the second lists."""
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         self.checked = IndexCheck("index", "List only samples of the batch.")
-        return []
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         samples, indices = bottoms
@@ -229,11 +234,3 @@ class Filter(Layer):
 
 def _resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
-
-
-def _axis_or_legacy(layer: Concat | Slice, legacy: str) -> int:
-    if not layer.param.HasField(legacy):
-        return layer.param.axis
-    if layer.param.HasField("axis"):
-        raise NetError(f"has both axis and {legacy}. Keep axis.")
-    return getattr(layer.param, legacy)

@@ -46,9 +46,8 @@ class Parameter(Layer):
 class DummyData(Layer):
     """Tops from fillers, drawn afresh at each step."""
 
-    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+    def setup(self, *bottoms: Shape) -> None:
         self.fillers = _per_top(self, "data_filler", self.param.data_filler or [schema.FillerParameter()])
-        return []
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         legacy = {axis: getattr(self.param, axis) for axis in ("num", "channels", "height", "width")}

@@ -1,6 +1,5 @@
 """Writing a net as ONNX. The plain graph is traced, so each layer's own formula is its translation."""
 
-import importlib.util
 import logging
 import warnings
 from collections.abc import Iterator, Mapping
@@ -14,10 +13,10 @@ import torch
 from torch import Tensor, nn
 
 from recaffe.data.inputs import InputDescription
-from recaffe.errors import ConfigError, NetError
+from recaffe.errors import NetError, from_extra, shape_text
 from recaffe.formats.files import PathLike, output_file
 from recaffe.formats.weights import check_saveable
-from recaffe.layers.layer import Shape, shape_text
+from recaffe.layers.layer import Shape
 from recaffe.layers.preprocessing import Preprocessing
 from recaffe.net.definition import check_deployable
 from recaffe.net.functional import PureNet
@@ -45,14 +44,14 @@ def export_onnx(
     net: Network, path: PathLike, described: InputDescription | None = None, metadata: Mapping[str, str] | None = None
 ) -> Exported:
     """The file appears only if ONNX Runtime agrees with the net on it, at each of several sizes."""
-    if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
-        raise ConfigError("Export needs ONNX. Install recaffe with its `onnx` extra.")
+    from_extra("onnxscript", "onnx")
+    runtime = from_extra("onnxruntime", "onnx")
     check_saveable(path, sum(blob.numel() for blob in net.stored_blobs))
     model = _Deployed(net, described)
     free_axes, trials = model.free_axes_and_trials()
     with output_file(path) as partial:
         _write(model, trials[0], free_axes, metadata or {}, partial)
-        return _check(model, trials, partial)
+        return _check(model, trials, partial, runtime)
 
 
 class _Deployed(nn.Module):
@@ -134,9 +133,7 @@ def _write(model: _Deployed, shapes: Shapes, free_axes: list[int], metadata: Map
     program.save(path, external_data=False)
 
 
-def _check(model: _Deployed, trials: list[Shapes], path: Path) -> Exported:
-    import onnxruntime
-
+def _check(model: _Deployed, trials: list[Shapes], path: Path, onnxruntime: Any) -> Exported:
     onnxruntime.set_default_logger_severity(4)
     worst = 0.0
     with _blaming_runtime("load the exported net"):

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recaffe.errors import NetError, listed
+from recaffe.errors import NetError, listed, shape_text
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
 from recaffe.formats.weights import Weights, read_weights
 from recaffe.layers.blob import owner_of
-from recaffe.layers.layer import Context, shape_text
+from recaffe.layers.layer import Context
 from recaffe.net.definition import check_deployable, for_state, net_state, read_definition
 from recaffe.net.network import Network
 

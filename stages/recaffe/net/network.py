@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recaffe.errors import NetError, suggestion
+from recaffe.errors import NetError, shape_text, suggestion
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
 from recaffe.formats.weights import write_weights
 from recaffe.layers.blob import Blob, owner_of
-from recaffe.layers.layer import Context, Layer, shape_text
+from recaffe.layers.layer import Context, Layer
 from recaffe.net.definition import check_types, for_state, net_state, with_splits
 from recaffe.net.graph import Graph, Value
 from recaffe.net.hardware import prepare_process
@@ -98,13 +98,17 @@ class Network(nn.Module):
             self._plans[purpose] = rewritten(plain) if self.fast else plain
         return self._plans[purpose]
 
+    def prepare(self) -> None:
+        """Before any layer runs."""
+        prepare_process(self.context.device)
+        for blob in self.stored_blobs:
+            blob.take_writes()
+
     def run(
         self, given: Mapping[Value, Tensor] | None = None, kept: frozenset[Value] | None = None
     ) -> dict[Value, Tensor]:
         """One pass, at the context's step, which it advances."""
-        prepare_process(self.context.device)
-        for blob in self.stored_blobs:
-            blob.take_writes()
+        self.prepare()
         values = self.plan(self.graph.kept if kept is None else kept).run(given or {})
         self.context.step += 1
         return values

@@ -6,12 +6,12 @@ from collections.abc import Container
 import torch
 from torch import Tensor
 
-from recaffe.errors import NetError, RecaffeError
+from recaffe.errors import NetError, RecaffeError, shape_text
 from recaffe.formats import schema
 from recaffe.formats.blobs import to_array
 from recaffe.layers.blob import Blob
 from recaffe.layers.fillers import fill
-from recaffe.layers.layer import BlobSpec, Context, Layer, Shape, place_of, shape_text
+from recaffe.layers.layer import BlobSpec, Context, Layer, Shape, place_of
 from recaffe.layers.registry import LAYER_TYPES, create_layer
 from recaffe.net.graph import Node, Value, blamed
 
@@ -47,7 +47,7 @@ class Wiring:
 
         bottoms = tuple(self.latest[name] for name in spec.bottom)
         bottom_shapes = [self.shapes[bottom] for bottom in bottoms]
-        self._give_blobs(layer, layer.setup(*bottom_shapes))
+        self._give_blobs(layer, layer.setup(*bottom_shapes) or [])
         tops = tuple(Value(name, self.latest[name].version + 1 if name in self.latest else 0) for name in spec.top)
         for top, shape in zip(tops, layer.shapes(*bottom_shapes), strict=False):
             self.shapes[top] = _within_limit(tuple(shape))

@@ -1,15 +1,14 @@
 """The module names by which scripts for Caffe and FCN know our modules."""
 
 import sys
-from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import spec_from_file_location
 from pathlib import Path
-from types import ModuleType
 
 FCN_MODULES = {
-    "score": "recaffe.score",
-    "surgery": "recaffe.surgery",
-    **{f"{name}_layers": "recaffe.pycaffe.fcn_layers" for name in ("nyud", "pascalcontext", "siftflow", "voc")},
+    "score": "modules/score.py",
+    "surgery": "modules/surgery.py",
+    **{f"{name}_layers": "fcn_layers.py" for name in ("nyud", "pascalcontext", "siftflow", "voc")},
 }
 
 
@@ -22,13 +21,7 @@ class _FcnFinder:
         # An editable installation puts the folder of the stage scripts on the path.
         folders = [folder for folder in sys.path if Path(folder).resolve() != Path(__file__).resolve().parents[2]]
         own = PathFinder.find_spec(name, folders)
-        return own if own and own.origin else ModuleSpec(name, self)  # type: ignore[arg-type]
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = import_module(FCN_MODULES[module.__name__])
+        return own if own and own.origin else spec_from_file_location(name, Path(__file__).parent / FCN_MODULES[name])
 
 
 def stand_in_for_caffe() -> None:

@@ -3,9 +3,9 @@
 import numpy as np
 from torch import Tensor
 
-from recaffe.errors import NetError
+from recaffe.errors import NetError, shape_text
 from recaffe.layers.blob import owner_of
-from recaffe.layers.layer import Layer, Shape, shape_text
+from recaffe.layers.layer import Layer, Shape
 from recaffe.pycaffe.buffers import Blob, checked_shape
 from recaffe.pycaffe.replay.live import LiveNetwork
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recaffe.errors import NetError
-from recaffe.layers.layer import Shape, shape_text
+from recaffe.errors import NetError, shape_text
+from recaffe.layers.layer import Shape
 from recaffe.net.wiring import MAX_BLOB_SIZE
 
 
@@ -68,26 +68,13 @@ class Blob:
     def count(self) -> int:
         return math.prod(self.shape)
 
-    @property
-    def num(self) -> int:
-        return self._legacy_size(0)
-
-    @property
-    def channels(self) -> int:
-        return self._legacy_size(1)
-
-    @property
-    def height(self) -> int:
-        return self._legacy_size(2)
-
-    @property
-    def width(self) -> int:
-        return self._legacy_size(3)
-
     def _legacy_size(self, axis: int) -> int:
         if len(self.shape) > 4:
             raise NetError(f"A blob of {shape_text(self.shape)} has no num, channels, height and width. Use its shape.")
         return (*self.shape, 1, 1, 1, 1)[axis]
+
+    num, channels = property(lambda self: self._legacy_size(0)), property(lambda self: self._legacy_size(1))
+    height, width = property(lambda self: self._legacy_size(2)), property(lambda self: self._legacy_size(3))
 
 
 def checked_shape(sizes: Sequence[int]) -> Shape:

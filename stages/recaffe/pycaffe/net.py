@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from recaffe.errors import ConfigError, NetError, suggestion
+from recaffe.errors import ConfigError, NetError, shape_text, suggestion
 from recaffe.formats.files import PathLike, output_file
 from recaffe.layers.array_data import MemoryData
-from recaffe.layers.layer import Shape, shape_text
+from recaffe.layers.layer import Shape
 from recaffe.layers.registry import LAYER_TYPES
 from recaffe.net.hardware import computing_in
 from recaffe.net.loading import load_weights

@@ -148,28 +148,10 @@ class Solver:
         self._solver.on_gradients_ready.append(on_gradients_ready)
 
 
-class SGDSolver(Solver):
-    _type = "SGD"
-
-
-class NesterovSolver(Solver):
-    _type = "Nesterov"
-
-
-class AdaGradSolver(Solver):
-    _type = "AdaGrad"
-
-
-class RMSPropSolver(Solver):
-    _type = "RMSProp"
-
-
-class AdaDeltaSolver(Solver):
-    _type = "AdaDelta"
-
-
-class AdamSolver(Solver):
-    _type = "Adam"
+SGDSolver, NesterovSolver, AdaGradSolver, RMSPropSolver, AdaDeltaSolver, AdamSolver = (
+    type(f"{name}Solver", (Solver,), {"_type": name})
+    for name in ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
+)
 
 
 def get_solver(path: PathLike) -> Solver:

@@ -145,8 +145,6 @@ class Solver:
 
     def apply_update(self) -> None:
         self.updater.apply(self.rate, self.iter)
-        for blob in self.net.stored_blobs:
-            blob.show_writes()
 
     def _forward(self) -> dict[Value, Tensor]:
         with computing_in(self.precision, self.device):

@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recaffe.errors import ConfigError, NetError, suggestion
+from recaffe.errors import ConfigError, NetError, shape_text, suggestion
 from recaffe.formats import schema
 from recaffe.layers.blob import Blob, as_matrix
-from recaffe.layers.layer import shape_text
 from recaffe.net.rewrites.products import product
 from recaffe.solver.rules import RULES, Group
 
@@ -53,8 +52,9 @@ class Updater:
                     Group(weights, gradients, history, divisor, rate * lr_mult, decay, iteration), self.param
                 )
         torch.autograd.graph.increment_version(self.learned)
-        for blob in self.learned:
+        for blob in self.blobs:
             blob.grad = blob.factors = None
+            blob.show_writes()
 
     def _parts(self, blobs: list[Blob]) -> Iterator[list[list[Tensor]]]:
         """Lists of weights, of gradients and of each kind of history.

@@ -1,5 +1,6 @@
 """Opening a net on a device, and its weights, as Caffe's commands and pycaffe do."""
 
+import secrets
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -30,6 +31,23 @@ def gpu_or_cpu(gpu: int) -> torch.device:
     if not 0 <= gpu < torch.cuda.device_count():
         raise ConfigError(f"There is no GPU {gpu}. Choose one from 0 to {torch.cuda.device_count() - 1}.")
     return choose_device(f"cuda:{gpu}")
+
+
+def gpus_of(text: str) -> list[int]:
+    """The numbers in `-gpu`. Without any GPU, `all` is one that is missing, which gets the notice."""
+    if text == "all":
+        return list(range(torch.cuda.device_count())) or [0]
+    numbers = [number.strip() for number in text.split(",")] if text else []
+    if not all(number.isdecimal() for number in numbers) or len(set(numbers)) < len(numbers):
+        raise ConfigError(f'-gpu is "{text}". Give a number, different numbers as in 0,1, or all.')
+    return list(map(int, numbers))
+
+
+def device_of(gpus: Sequence[int]) -> torch.device:
+    """The first of the GPUs, or the CPU."""
+    device = gpu_or_cpu(gpus[0]) if gpus else torch.device("cpu")
+    logger().info("Use CPU." if device.type == "cpu" else f"Use GPU with device ID {device.index}")
+    return device
 
 
 def open_net(
@@ -75,3 +93,8 @@ def fill_empty_upsampling(net: Network) -> None:
 def split_list(text: str) -> list[str]:
     """A flag's comma-separated items."""
     return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def net_of(model: str, phase: int, gpu: str, level: int = 0, stage: str = "") -> Network:
+    """From the values of the flags of those names."""
+    return open_net(Network, model, phase, device_of(gpus_of(gpu)), secrets.randbits(63), level, split_list(stage))

@@ -69,6 +69,4 @@ def measured_update(updater: Updater, rate: float, iteration: int) -> dict[Blob,
     is_sgd = updater.param.type == "SGD"  # Its history is that very amount, without the rounding of a difference.
     before = {} if is_sgd else {blob: blob.detach().clone() for blob in updater.learned}
     updater.apply(rate, iteration)
-    for blob in updater.blobs:
-        blob.show_writes()
     return {blob: updater.history[blob][0] if is_sgd else before[blob].sub_(blob.detach()) for blob in updater.learned}

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from recaffe.layers.blob import owner_of
 from recaffe.net.graph import Value
-from recaffe.net.hardware import computing_in, prepare_process
+from recaffe.net.hardware import computing_in
 from recaffe.net.network import Network
 from recaffe.tools.gradients import backward_paths, gradients_of
 
@@ -17,7 +17,7 @@ class Timing:
     def __init__(self, net: Network, precision: torch.dtype) -> None:
         self._net, self._device, self._precision = net, net.context.device, precision
         self._paths = backward_paths(net)
-        prepare_process(self._device)
+        net.prepare()
 
     def layers(self) -> np.ndarray:
         """One pass of the plain graph: each layer's forward and backward time."""

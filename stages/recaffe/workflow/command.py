@@ -1,8 +1,10 @@
 """The stage scripts' command line, which is Hydra's."""
 
 import os
+import signal
 import sys
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import hydra
@@ -11,10 +13,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
-from recaffe.errors import ConfigError
+from recaffe import process
+from recaffe.errors import ConfigError, RecaffeError, explaining_memory
 from recaffe.formats.files import write_text
 from recaffe.workflow import config, ranks
-from recaffe.workflow.exits import reported
 from recaffe.workflow.job import Job
 from recaffe.workflow.pipeline import STAGES
 from recaffe.workflow.places import LOCAL, Places, shown
@@ -32,7 +34,7 @@ SWEEP_FLAGS = {"-m", "--multirun", "hydra.mode=MULTIRUN"}
 def configure(script: str) -> None:
     """Writes resolved.yaml, once all is checked: after that, DVC deletes the outputs of the stages that must run."""
     places = Places(Path(script).resolve().parents[1])
-    with reported():
+    with _reported():
         if sys.argv[1:]:
             raise ConfigError("configure takes no arguments. It reads params.yaml, and writes resolved.yaml.")
         check_workspace(places.root)
@@ -54,7 +56,7 @@ def run_stage(script: str, build: Build) -> None:
     places, stage = Places(Path(script).resolve().parents[1]), Path(script).stem
     root = places.root
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us.
-    with reported(), ExitStack() as stack, config.explained():
+    with _reported(), ExitStack() as stack, config.explained():
         check_workspace(root)
         if stage not in STAGES:
             raise ConfigError(f"{script} is no stage. Only these can use run_stage: {', '.join(STAGES)}.")
@@ -81,11 +83,26 @@ def run_stage(script: str, build: Build) -> None:
             job = Job(places, scripts, config.plain(composed), Path(HydraConfig.get().runtime.output_dir))
             if sweep:
                 return sweep.run(job)
-            with reported():  # Before Hydra adds a line of its own.
+            with _reported():  # Before Hydra adds a line of its own.
                 _run_alone(job, stage, build)
             return None
 
         main()
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    """Ends with one line for what a user can put right. SIGTERM acts as Ctrl-C does, so that partial outputs go."""
+    try:
+        with explaining_memory(), process.handling({signal.SIGTERM: lambda: signal.default_int_handler(0, None)}):
+            yield
+    except RecaffeError as error:
+        sys.exit(f"recaffe: error: {error}")
+    except OSError as error:
+        sys.exit(f"recaffe: error: {error}. Check the path, its permissions and free space.")
+    except KeyboardInterrupt:
+        print("Interrupted. The same command goes on from here.", file=sys.stderr)
+        sys.exit(130)
 
 
 def _check_lasting(job: Job) -> None:

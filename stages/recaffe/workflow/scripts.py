@@ -2,17 +2,22 @@
 
 import runpy
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from recaffe import process
 from recaffe.errors import ConfigError
 from recaffe.outdated import complaint
+from recaffe.segmentation.model_folder import WEIGHTS, describe_anew
+from recaffe.workflow import ranks
 from recaffe.workflow.code import code_digest
+from recaffe.workflow.identity import Identity
 from recaffe.workflow.job import Job
 from recaffe.workflow.pipeline import STAGES
+from recaffe.workflow.places import shown
 from recaffe.workflow.stage import Build, Stage
-from recaffe.workflow.tracking.runs import scoring_run
-from recaffe.workflow.training import train_or_reuse
+from recaffe.workflow.tracking.runs import scoring_run, training_run
+from recaffe.workflow.trainings import Training, Trainings
 from recaffe.workflow.workspace.manifest import Manifest
 
 
@@ -35,7 +40,7 @@ class Scripts:
         process.claim()
         function = self._function(stage)
         if stage == "train":
-            train_or_reuse(job, function, out)
+            _train_or_reuse(job, function, out)
         elif stage == "score":
             with scoring_run(job) as tracker:
                 function(Stage(job, stage, out, tracker))
@@ -54,3 +59,37 @@ class Scripts:
                 raise ConfigError(f"{path} has no function `build`. Give the stage's function that name.")
             self._functions[stage] = function
         return self._functions[stage]
+
+
+def _train_or_reuse(job: Job, build: Build, out: Path) -> None:
+    """The script runs only if no training with its identity has finished, and then goes on with any that has begun."""
+    wanted = Identity.of(job)
+    with ranks.leading(job) as tell, Trainings(job.places).claimed(wanted) as training:
+        training.identity = identity = training.identity.answering(wanted)
+        tell(training.files is None)
+        if training.files is None:
+            training.identity = replace(identity, device=wanted.device, precision=wanted.precision)
+            _train(job, build, training)
+        else:
+            print(
+                f"Nothing that decides the weights has changed, so the model in {shown(training.folder)} is reused. "
+                f"It was trained on {identity.device} in {identity.precision}."
+            )
+        copy = training.copied_to(out)
+        describe_anew(out, job.input("surgery"), job.input("convert"))
+        copy.finish(job.places.digest_cache)
+
+
+def _train(job: Job, build: Build, training: Training) -> None:
+    print(f"The snapshots and the best model so far will be in {shown(training.folder)}", flush=True)
+    with training_run(job, training) as tracker:
+        try:
+            if job.config.processes > 1 and not ranks.launched():
+                ranks.launch(job, training.folder, tracker)
+            else:
+                build(Stage(job, "train", training.folder, tracker))
+        except BaseException:
+            if (training.folder / WEIGHTS).exists():
+                print(f"The best model so far is in {shown(training.folder)}, which `recaffe predict` takes.")
+            raise
+        training.finish(job.places.digest_cache)

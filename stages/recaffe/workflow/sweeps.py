@@ -25,9 +25,9 @@ from recaffe.workflow.config import chosen_digest
 from recaffe.workflow.digests import value_digest
 from recaffe.workflow.job import Job
 from recaffe.workflow.places import Places
-from recaffe.workflow.ranking import key_of, passing_start, ranking, short_title
 from recaffe.workflow.tracking.outbox import RunName
 from recaffe.workflow.tracking.tracker import mlflow_run
+from recaffe.workflow.winners import key_of, passing_start, ranking, short_title
 
 SCORED = ("train", "score")
 OUTCOME = "outcome.json"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recaffe.errors import DataError, NetError
+from recaffe.errors import DataError, NetError, shape_text
 from recaffe.formats import schema
 from recaffe.formats.blobs import read_blob
 
@@ -32,20 +32,24 @@ class Transform:
         crop = self.param.crop_size
         if self.param.mean_file and self.mean.shape != image:
             raise DataError(
-                f"the image is {_text(image)}, but the mean {self.param.mean_file} is {_text(self.mean.shape)}. "
-                "Compute the mean of these images, or use mean_value."
+                f"the image is {shape_text(image)}, but the mean {self.param.mean_file} is "
+                f"{shape_text(self.mean.shape)}. Compute the mean of these images, or use mean_value."
             )
         if len(self.mean) not in (1, channels):
-            raise DataError(f"the image is {_text(image)}, for {len(self.mean)} mean values. Give one per channel.")
+            raise DataError(
+                f"the image is {shape_text(image)}, for {len(self.mean)} mean values. Give one per channel."
+            )
         if crop > min(height, width):
-            raise DataError(f"the image is {_text(image)}, and crop_size is {crop}. Crop less, or resize the images.")
+            raise DataError(
+                f"the image is {shape_text(image)}, and crop_size is {crop}. Crop less, or resize the images."
+            )
         return (channels, crop, crop) if crop else image
 
     def batch(self, images: Sequence[np.ndarray], draws: np.random.Generator) -> np.ndarray:
         """N×C×H×W floats."""
         shapes = {self.shape(shape) for shape in {image.shape for image in images}}
         if len(shapes) > 1:
-            found = " and ".join(sorted(map(_text, shapes)))
+            found = " and ".join(sorted(map(shape_text, shapes)))
             raise DataError(f"one batch has images of {found}. Resize or crop them, or use a batch_size of 1.")
         if self.param.crop_size or self.param.mirror:
             batch = np.empty((len(images), *shapes.pop()), np.float32)
@@ -67,7 +71,3 @@ class Transform:
         columns = slice(None, None, -1 if self.param.mirror and chances[2] < 0.5 else 1)
         top[...] = image[tuple(cuts)][..., columns]
         top -= self.mean[tuple(cuts)][..., columns] if self.param.mean_file else self.mean
-
-
-def _text(shape: Shape) -> str:
-    return "x".join(map(str, shape))

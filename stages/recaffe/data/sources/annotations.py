@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw
 
 from recaffe.data.images import ImageFile
 from recaffe.data.sources.masks import Mask, Value, canonical
-from recaffe.errors import ConfigError, DataError, FormatError
+from recaffe.errors import DataError, FormatError, from_extra
 from recaffe.formats.files import read_text
 
 BACKGROUND, IGNORE = "_background_", "__ignore__"
@@ -133,11 +133,7 @@ def _draw(canvas: Image.Image, shape: dict[str, Any], number: int) -> None:
 
 
 def _coco_pixels(segmentation: Any, size: tuple[int, int]) -> np.ndarray:
-    try:
-        from pycocotools import mask as coco
-    except ImportError:
-        raise ConfigError("COCO files need pycocotools. Install that, or recaffe's `coco` extra.") from None
-
+    coco = from_extra("pycocotools.mask", "coco")
     if isinstance(segmentation, dict):
         if tuple(segmentation["size"]) != size:
             raise ValueError(f"a run-length code has the size {segmentation['size']}, and its image {list(size)}")

@@ -11,10 +11,9 @@ from recaffe.data.config import DatasetConfig
 from recaffe.data.overlays import voc_colour
 from recaffe.data.sources import shapes
 from recaffe.data.sources.class_table import ClassTable
-from recaffe.data.sources.copies import training_copies_of_val
 from recaffe.data.sources.listings import assign_splits
 from recaffe.data.sources.pairing import pair_up
-from recaffe.data.sources.source import Loaded, Pair, Sample, Source
+from recaffe.data.sources.source import Loaded, Pair, Sample, Source, training_copies_of_val
 from recaffe.errors import AbsentError, DataError, fault_list, located
 from recaffe.formats.lists import names_a_file, numbered_lines
 

@@ -1,5 +1,6 @@
 """A dataset before conversion: its pairs of files, and the samples that the converter takes from them."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from recaffe.data.overlays import Colour
 from recaffe.data.sources.annotations import CocoImage, coco_mask, embedded_image, labelme_mask
 from recaffe.data.sources.masks import Mask, alignments, read_mask
 from recaffe.errors import DataError
+from recaffe.formats.files import read_bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,3 +69,24 @@ class Source:
 
     def split(self, name: str) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == name]
+
+
+def training_copies_of_val(pairs: list[Pair]) -> set[Path]:
+    """The training images whose file equals one in `val`; none if that would leave nothing to train on.
+
+    A split by name would train on one copy, and score on the other.
+    """
+    train, val = ([pair.image for pair in pairs if pair.split == split] for split in ("train", "val"))
+    shared_sizes = set(map(_size, train)).intersection(map(_size, val))
+    held_out = {_digest(path) for path in val if _size(path) in shared_sizes}
+    copies = {path for path in train if _size(path) in shared_sizes and _digest(path) in held_out}
+    return set() if copies.issuperset(train) else copies
+
+
+def _size(path: Path) -> int:
+    """A link that leads nowhere is reported when it is read."""
+    return path.stat().st_size if path.exists() else 0
+
+
+def _digest(path: Path) -> bytes:
+    return hashlib.sha256(read_bytes(path)).digest()

@@ -12,7 +12,7 @@ from recaffe.data.dataset import SPLITS
 from recaffe.data.overlays import contact_sheet, overlay, thumbnail, to_rgb
 from recaffe.data.parallel import all_or_faults, ordered_attempts
 from recaffe.data.sources.source import Sample, Source
-from recaffe.errors import fault_list
+from recaffe.errors import fault_list, listed
 
 _SHEET_IMAGES = 12
 _SHEET_PAIRS_PER_ROW = 3
@@ -66,7 +66,7 @@ class Audit:
         counts = ", ".join(f"{len(facts.names):,} in {split}" for split, facts in self.splits.items())
         warnings = [f"Warning: {warning}" for warning in self.warnings()]
         if self._source.left_out:
-            counts += f"\nLeft out of train, as copies of images in val: {_some(self._source.left_out)}"
+            counts += f"\nLeft out of train, as copies of images in val: {listed(self._source.left_out, _SHOWN_NAMES)}"
         return "\n".join([f"Images: {counts}", "", self._table(), "", *warnings]).strip()
 
     def warnings(self) -> list[str]:
@@ -74,7 +74,7 @@ class Audit:
         for split, facts in self.splits.items():
             if missing := [name for name, pixels in zip(self.classes, facts.class_pixels, strict=True) if not pixels]:
                 effect = "learned" if split == "train" else "scored there"
-                warnings.append(f"missing from {split}, and so not {effect}: {_some(missing)}")
+                warnings.append(f"missing from {split}, and so not {effect}: {listed(missing, _SHOWN_NAMES)}")
         leaks = [copies for copies in self._copies.values() if len({split for split, _ in copies}) > 1]
         if leaks:
             lines = [
@@ -136,11 +136,6 @@ def audit_samples(source: Source) -> Audit:
     for sample, measures in zip(samples, all_or_faults(ordered_attempts(measure, samples)), strict=True):
         audit.add(sample.split, sample.name, measures)
     return audit
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _SHOWN_NAMES
-    return ", ".join(names[:_SHOWN_NAMES]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def text_table(rows: Sequence[Sequence[str]], left_columns: int = 1) -> str:

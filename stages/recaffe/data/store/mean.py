@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from recaffe.data.parallel import ordered_map
-from recaffe.errors import DataError, FormatError
+from recaffe.errors import DataError, located, shape_text
 from recaffe.formats import datum
 from recaffe.formats.blobs import write_blob
 from recaffe.formats.database import Database, open_database
@@ -102,11 +102,8 @@ def _add_parsed(sums: _Sums, database: Database, index: int, record: bytes | mem
 
 def _parsed(database: Database, index: int, record: bytes | memoryview) -> tuple[np.ndarray, bool]:
     """The pixels, and whether the record holds them as plain bytes."""
-    try:
-        message = datum.parse(record)
-        array = datum.to_array(message)
-    except FormatError as error:
-        raise FormatError(f"{database.place(index)}: {error}") from None
+    with located(database.place(index)):
+        array = datum.to_array(message := datum.parse(record))
     return array, array.dtype == np.uint8 and not message.encoded
 
 
@@ -116,5 +113,4 @@ def _header(array: np.ndarray) -> bytes:
 
 
 def _mismatch(database: Database, shape: Shape, index: int, other: Shape) -> str:
-    first, second = ("×".join(map(str, sizes)) for sizes in (shape, other))
-    return f"{database.place(index)} is {second}, but the first is {first}"
+    return f"{database.place(index)} is {shape_text(other, '×')}, but the first is {shape_text(shape, '×')}"

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import cast
 
 import torch
 from torch import Tensor
@@ -14,7 +13,7 @@ from recaffe.layers.arithmetic import Scale
 from recaffe.layers.blob import Derived
 from recaffe.layers.convolution import Convolution
 from recaffe.layers.internals import onednn_convolution, onednn_packed
-from recaffe.layers.layer import Layer, Shape
+from recaffe.layers.layer import Shape
 from recaffe.layers.normalisation import BatchNorm
 from recaffe.net.graph import Graph, Node
 from recaffe.net.rewrites.fused import Fused, extended, fusing
@@ -59,8 +58,6 @@ class FusedConvolution(Fused):
     def __init__(self, chain: Sequence[Node], learning: bool) -> None:
         super().__init__(chain)
         self.learning = learning
-        self.members = [cast(Layer, node.layer) for node in chain]
-        self.layer = cast(Convolution, self.members[0])
         self.slope = self.members[-1].param.negative_slope if isinstance(self.members[-1], ReLU) else None
         self.sources = [blob for member in self.members for blob in member.blobs]
         self._folded = Derived(self._fold)

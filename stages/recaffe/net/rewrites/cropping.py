@@ -1,7 +1,6 @@
 """Crops that keep a map's memory layout in its gradient."""
 
 from collections.abc import Sequence
-from typing import cast
 
 from torch import Tensor
 from torch.nn import functional as F
@@ -19,7 +18,7 @@ def crop_by_copying(graph: Graph) -> Graph:
 class DenseCrop(Fused):
     def forward(self, *bottoms: Tensor) -> Tensor:
         x, reference = bottoms
-        corner = [offset for offset in cast(Crop, self.chain.nodes[0].layer).offsets(x.ndim) if offset is not None]
+        corner = [offset for offset in self.layer.offsets(x.ndim) if offset is not None]
         return cropped(x, corner, reference.shape[-len(corner) :])
 
 

@@ -1,6 +1,7 @@
 """One operation in the place of a chain of nodes."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from torch import Tensor
 
@@ -15,10 +16,12 @@ class Fused:
         self.chain = Graph(tuple(chain), frozenset(chain[-1].tops))
         self.bottoms = tuple(bottom for node in chain for bottom in node.bottoms if bottom not in self.chain.makers)
         self.tops = chain[-1].tops
+        self.members: list[Any] = [node.layer for node in chain]
+        self.layer = self.members[0]
 
     @property
     def place(self) -> str:
-        return self.chain.nodes[0].layer.place
+        return self.layer.place
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         shapes = self.chain.shapes(dict(zip(self.bottoms, bottoms, strict=True)))

@@ -1,7 +1,6 @@
 """BatchNorm and Scale in one pass."""
 
-from collections.abc import Sequence
-from typing import TypeGuard, cast
+from typing import TypeGuard
 
 from torch import Tensor
 
@@ -26,9 +25,5 @@ def fuse_normalisations(graph: Graph) -> Graph:
 
 
 class ScaledNorm(Fused):
-    def __init__(self, chain: Sequence[Node]) -> None:
-        super().__init__(chain)
-        self.norm, self.scale = cast(BatchNorm, chain[0].layer), cast(Scale, chain[1].layer)
-
     def forward(self, *bottoms: Tensor) -> Tensor:
-        return self.norm.forward(*bottoms, *self.scale.blobs)
+        return self.layer.forward(*bottoms, *self.members[1].blobs)

@@ -1,7 +1,6 @@
 """Deconvolutions that merely upsample."""
 
 from collections.abc import Sequence
-from typing import cast
 
 from torch import Tensor
 from torch.nn import functional as F
@@ -40,8 +39,7 @@ def upsample_by_channel(graph: Graph) -> Graph:
 class Upsampling(Fused):
     def __init__(self, chain: Sequence[Node]) -> None:
         super().__init__(chain)
-        self.layer = cast(Deconvolution, chain[0].layer)
-        offsets = cast(Crop, chain[1].layer).offsets(4)[2:] if len(chain) > 1 else [0, 0]
+        offsets = self.members[1].offsets(4)[2:] if len(chain) > 1 else [0, 0]
         self.pad = [pad + (offset or 0) for pad, offset in zip(self.layer.window.pad, offsets, strict=True)]
         self.kernels = Derived(self._own_kernels)
 

@@ -1,7 +1,6 @@
 """Products with a weight matrix that is far larger than the batch, such as fc6's."""
 
-from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -32,10 +31,6 @@ def multiply_wide_layers(graph: Graph) -> Graph:
 
 
 class WideInnerProduct(Fused):
-    def __init__(self, chain: Sequence[Node]) -> None:
-        super().__init__(chain)
-        self.layer = cast(InnerProduct, chain[0].layer)
-
     def forward(self, *bottoms: Tensor) -> Tensor:
         x = bottoms[0].flatten(self.layer.param.axis)
         return wide_product(x.reshape(-1, x.shape[-1]), *self.layer.blobs).view(*x.shape[:-1], len(self.layer.blobs[0]))

@@ -30,14 +30,10 @@ class Classifier(Net):
         name = self.inputs[0]
         self.transformer = io.Transformer({name: self.blobs[name].shape})
         self.transformer.set_transpose(name, (2, 0, 1))
-        if mean is not None:
-            self.transformer.set_mean(name, mean)
-        if input_scale is not None:
-            self.transformer.set_input_scale(name, input_scale)
-        if raw_scale is not None:
-            self.transformer.set_raw_scale(name, raw_scale)
-        if channel_swap is not None:
-            self.transformer.set_channel_swap(name, channel_swap)
+        given = {"mean": mean, "input_scale": input_scale, "raw_scale": raw_scale, "channel_swap": channel_swap}
+        for setting, value in given.items():
+            if value is not None:
+                getattr(self.transformer, f"set_{setting}")(name, value)
         self.crop_dims = np.array(self.blobs[name].shape[2:])
         self.image_dims = self.crop_dims if image_dims is None else image_dims
 

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from recaffe.errors import NetError, suggestion
+from recaffe.errors import NetError, shape_text, suggestion
 from recaffe.layers.fillers import bilinear_kernel
-from recaffe.layers.layer import shape_text
 from recaffe.net import loading
 from recaffe.net.interpolation import interpolate
 from recaffe.pycaffe.blobs import ParamBlob

@@ -14,7 +14,6 @@ from torch import Tensor
 
 from recaffe.layers.blob import Blob, owner_of
 from recaffe.net.graph import Graph, Node, Value
-from recaffe.net.hardware import prepare_process
 from recaffe.net.network import Network
 from recaffe.net.rewrites.layout import lay_out_weights
 from recaffe.pycaffe.replay.diffs import Diffs
@@ -70,7 +69,8 @@ class LiveNetwork(Network):
     def run_part(self, nodes: Sequence[Node]) -> None:
         """A part without the data layers draws new dropout masks, and leaves the next batch for the next pass."""
         self._before_pass()
-        self._before_plain_graph()
+        self.diffs.settle()
+        self.prepare()
         step, keeps_batch = self.context.step, bool(self._feeds) and self._feeds.isdisjoint(nodes)
         self.context.step = next(self._spare_steps) if keeps_batch else step
         try:
@@ -80,7 +80,8 @@ class LiveNetwork(Network):
 
     def backward(self, nodes: Sequence[Node]) -> None:
         self.catch_up()
-        self._before_plain_graph()
+        self.diffs.settle()
+        self.prepare()
         self.diffs.backward(self.memory.last, nodes)
         self._expects_backward = True
 
@@ -107,7 +108,7 @@ class LiveNetwork(Network):
             update(None)
         if self._needs_layout:
             self._needs_layout = False
-            self._take_writes()
+            self.prepare()
             lay_out_weights(self.layers)
 
     def weights(self) -> dict[str, list[np.ndarray]]:
@@ -128,15 +129,6 @@ class LiveNetwork(Network):
     def _before_pass(self) -> None:
         self.catch_up()
         keep_weights(owner_of(blob) for layer in self._self_updating for blob in layer.blobs)
-
-    def _before_plain_graph(self) -> None:
-        self.diffs.settle()
-        prepare_process(self.context.device)
-        self._take_writes()
-
-    def _take_writes(self) -> None:
-        for blob in self.stored_blobs:
-            blob.take_writes()
 
 
 def _same(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> bool:

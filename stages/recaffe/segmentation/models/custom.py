@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from recaffe.data.inputs import CHANNELS
-from recaffe.errors import FormatError, NetError
+from recaffe.errors import FormatError, NetError, shape_text
 from recaffe.formats import schema
 from recaffe.formats.blobs import read_blob
 from recaffe.formats.files import PathLike
 from recaffe.formats.prototxt import parse_param_str
-from recaffe.layers.layer import place_of, shape_text
+from recaffe.layers.layer import place_of
 from recaffe.layers.registry import traits
 from recaffe.net.definition import check_deployable, for_state, net_state, read_definition
 from recaffe.net.network import outline

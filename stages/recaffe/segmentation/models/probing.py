@@ -1,10 +1,10 @@
 """What the shapes of a net from `data` to `score` say about it."""
 
 from recaffe.data.inputs import CHANNELS
-from recaffe.errors import NetError
+from recaffe.errors import NetError, shape_text
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
-from recaffe.layers.layer import Shape, shape_text
+from recaffe.layers.layer import Shape
 from recaffe.layers.registry import traits
 from recaffe.net.network import Network, outline
 

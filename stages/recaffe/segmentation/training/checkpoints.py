@@ -48,7 +48,7 @@ class Checkpoints(Monitor):
         for state in states_in(self.folder):
             if (record := self._whole_record(state)) is None:
                 continue
-            if record.best_iteration() is None or self._is_whole(self._best_path(record)):
+            if record.best_iteration() is None or self._is_whole(self.best_path(record)):
                 self._restore(state, record)
                 return True
             without_best.append((state, record))
@@ -82,8 +82,8 @@ class Checkpoints(Monitor):
             if is_partial or (iteration_of(path) not in wanted and iteration_of(path) < self.solver.iter):
                 path.unlink(missing_ok=True)
 
-    def best_path(self) -> Path:
-        return self._best_path(self.record)
+    def best_path(self, record: Record | None = None) -> Path:
+        return self.folder / f"best_iter_{(record or self.record).best_iteration()}.caffemodel"
 
     def hand_over(self) -> None:
         """Makes the best model and the last snapshot part of the model folder."""
@@ -96,9 +96,6 @@ class Checkpoints(Monitor):
         """Before the first scoring, the latest snapshot stands in."""
         latest = snapshot_paths(self.solver.param, self.solver.iter)[0]
         link_or_copy(latest if self.record.best_iteration() is None else self.best_path(), self.out / WEIGHTS)
-
-    def _best_path(self, record: Record) -> Path:
-        return self.folder / f"best_iter_{record.best_iteration()}.caffemodel"
 
     def _restore(self, state: Path, record: Record) -> None:
         self.solver.restore(state)

@@ -3,11 +3,10 @@
 import shutil
 import subprocess
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from recaffe.errors import OutputError, listed
-from recaffe.formats.files import write_bytes
+from recaffe.formats.files import remove, write_bytes
 from recaffe.workflow.places import LOCAL
 from recaffe.workflow.workspace.manifest import workspace_files
 
@@ -40,9 +39,7 @@ def write_workspace(folder: Path, files: Mapping[str, bytes]) -> None:
             _first_commit(folder, [name for name in files if name != LOCAL])
     except BaseException:
         for path in new:
-            shutil.rmtree(path, ignore_errors=True)
-            with suppress(OSError):
-                path.unlink()
+            remove(path)
         raise
 
 

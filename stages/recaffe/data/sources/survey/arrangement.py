@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from recaffe.data.config import DatasetConfig
@@ -10,12 +10,23 @@ from recaffe.data.sources import naming
 from recaffe.data.sources.listings import assign_splits, is_list
 from recaffe.data.sources.pairing import Pairing, pair_up
 from recaffe.data.sources.source import Pair
-from recaffe.data.sources.survey.choices import Choices
 from recaffe.errors import DataError
 
 VAL_FRACTION = 0.2
 
 _SPLIT_LIST_FOLDERS = (".", "ImageSets/Segmentation", "splits", "lists")
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Each is a flag of `recaffe init` and `recaffe inspect`. None leaves it to the survey."""
+
+    class_names: Path | None = None
+    ignore: list[str] | None = None
+    mask_suffix: str = ""
+    skip_unpaired: bool = False
+    palettes: str | None = None
+    masks_drawn_on: str | None = None
 
 
 def arrange(

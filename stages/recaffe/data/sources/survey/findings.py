@@ -12,9 +12,8 @@ from recaffe.data.config import DatasetConfig
 from recaffe.data.sources.class_table import MAX_CLASSES
 from recaffe.data.sources.masks import canonical
 from recaffe.data.sources.source import Pair
-from recaffe.data.sources.survey.arrangement import arrange
+from recaffe.data.sources.survey.arrangement import Choices, arrange
 from recaffe.data.sources.survey.census import Census, take_censuses
-from recaffe.data.sources.survey.choices import Choices
 from recaffe.data.sources.survey.classes import fitting_table
 from recaffe.data.sources.survey.config_text import config_text
 from recaffe.data.sources.survey.names import Named, known_names, name_files, read_names
