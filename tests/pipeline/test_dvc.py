@@ -96,7 +96,7 @@ def test_a_clone_needs_no_images_until_it_must_convert_and_may_keep_them_anywher
     shutil.copy(root / ".dvc" / "config.local", clone / ".dvc")
     shell(clone, "dvc", "pull")
     assert stages_run(shell(clone, "dvc", "repro")) == ["configure"]
-    with pytest.raises(SystemExit, match=r"dataset\.val_fraction changed.*`data/own: /its/place`"):
+    with pytest.raises(SystemExit, match=r"change to dataset\.val_fraction.*`data/own: /its/place`"):
         run_script(clone, "train", "dataset.val_fraction=0.9")
 
     data = shutil.copytree(root.with_name("my data"), tmp_path / "elsewhere")

@@ -70,6 +70,12 @@ def test_all_work_is_kept_and_none_is_done_again(root, capsys):
     assert trainings_in(capsys.readouterr().out) == 0
 
 
+def test_a_model_that_dvc_removed_before_an_interrupted_training_is_kept_too(root):
+    shutil.rmtree(root / "artifacts/train")
+    (root / "artifacts/train.stamp").unlink()
+    assert trainings_in(shell(root, "sh", "-c", "recaffe upgrade && dvc repro")) == 0
+
+
 def test_an_unfinished_training_whose_settings_only_a_server_has_is_named_and_can_be_claimed(root):
     shutil.rmtree(root / "mlruns")
     assert "put them in params.yaml" in shell(root, "recaffe", "upgrade")
@@ -87,6 +93,7 @@ def test_edited_files_stay_with_the_new_ones_beside_them(root):
     assert shell(root, "git", "check-ignore", "notes.txt").strip() == "notes.txt"
     assert "data/mine" in shell(root, "dvc", "data", "status", "--unchanged")
 
+    assert "stages/mean.py.new" in shell(root, "recaffe", "upgrade")
     assert "Make your edits in stages/mean.py.new" in complaint(root, "dvc", "repro")
     (root / "stages/mean.py.new").replace(root / "stages/mean.py")
     assert trainings_in(shell(root, "dvc", "repro")) == 1, "the edited preset has another rate"

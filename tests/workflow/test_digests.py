@@ -47,7 +47,7 @@ def test_caffes_lock_file_does_not_count(folder):
 
 def test_unchanged_files_are_read_once(folder, monkeypatch):
     before = digest(folder)
-    monkeypatch.delattr(digests, "_content_digest")
+    monkeypatch.delattr(digests, "content_digest")
     assert digest(folder) == before
 
 

@@ -1,5 +1,6 @@
 """Reading files with clear errors, and writing them whole or not at all."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -29,6 +30,11 @@ def reading(path: PathLike) -> Iterator[None]:
 def read_bytes(path: PathLike) -> bytes:
     with reading(path):
         return Path(path).read_bytes()
+
+
+def content_digest(path: PathLike) -> str:
+    with reading(path), Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_text(path: PathLike) -> str:

@@ -47,7 +47,7 @@ def configure(script: str) -> None:
         for path, place in places.elsewhere.items():
             print(f"{LOCAL} says that {path} is at {place}")
         for stage, lack in job.absent.items():
-            print(f"{lack} What {stage} made of it serves instead.")
+            print(f"{lack} That matters only if {stage} has to run again.")
         catch_up(places.project)
 
 

@@ -136,7 +136,8 @@ def explained() -> Iterator[None]:
         yield
     except (yaml.YAMLError, UnicodeDecodeError) as error:
         reason = " ".join(str(error).replace('in "<unicode string>",', "at").split())
-        raise ConfigError(f"Invalid YAML: {reason}. Save it as UTF-8, and indent with plain spaces.") from None
+        advice = "Join the two" if "duplicate key" in reason else "Save it as UTF-8, and indent with plain spaces"
+        raise ConfigError(f"Invalid YAML: {reason}. {advice}.") from None
     except (HydraException, OmegaConfBaseException) as error:
         cause = error.__context__ if isinstance(error, HydraException) else None
         cause = cause if isinstance(cause, OmegaConfBaseException) else error

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from recaffe.errors import FormatError
-from recaffe.formats.files import read_json, reading, write_json
+from recaffe.formats.files import content_digest, read_json, reading, write_json
 
 LENGTH = 16
 
@@ -55,14 +55,9 @@ def file_digests(files: Mapping[str, Path], cache: Path) -> dict[str, str]:
             status = Path(path).stat()
             signature = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
             old_signature, digest = noted.get(key, (None, None))
-            digests[path] = digest if signature == old_signature else _content_digest(Path(path))
+            digests[path] = digest if signature == old_signature else content_digest(path)[:LENGTH]
         if time.time_ns() - status.st_ctime_ns > SETTLED_NS:
             notes[key] = [signature, digests[path]]
     if notes != noted:
         write_json(notes_file, {"files": notes})
     return {name: digests[path] for name, path in paths.items()}
-
-
-def _content_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:LENGTH]

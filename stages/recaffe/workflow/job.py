@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
-from recaffe.errors import AbsentError, ConfigError, DataError, FormatError
+from recaffe.errors import AbsentError, ConfigError, DataError, FormatError, listed
 from recaffe.formats.files import output_folder, read_json, write_json
 from recaffe.segmentation.config import HUB_PREFIX
 from recaffe.workflow.config import Config, flattened, typed
@@ -133,7 +133,7 @@ class Job:
                     if not recorded:
                         raise AbsentError(f"{error} {self._advice(stage)}") from None
         if stage in self.absent and (changed := changes_since(self.places, stage, self.values, digests)):
-            need = f"The {stage} stage needs it, since {', '.join(changed)} changed."
+            need = f"The {stage} stage needs it, after a change to {listed(changed)}."
             raise AbsentError(f"{self.absent[stage]} {need} {self._advice(stage)}")
         return digests
 

@@ -94,8 +94,8 @@ class Places:
 
 
 def shown(path: Path) -> str:
-    """As a user would type it."""
-    return os.path.relpath(path)
+    """As a user would type it, who may not be where DVC's copy of the workspace is."""
+    return os.path.relpath(path) if _normal(path.absolute()).is_relative_to(Path.cwd()) else str(path)
 
 
 def _normal(path: Path) -> Path:

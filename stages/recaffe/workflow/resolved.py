@@ -40,4 +40,5 @@ def changes_since(places: Places, stage: str, values: Mapping[str, Any], digests
     old, new = (flattened({key: each.get(key) for key in STAGES[stage].keys}) for each in (resolved, values))
     old_digests = resolved.get("digests", {}).get(stage, {})
     changed = [key for key in new if old.get(key) != new[key]]
-    return changed + [f"the {kind}" for kind in old_digests | digests if old_digests.get(kind) != digests.get(kind)]
+    kinds = [kind for kind in old_digests | digests if old_digests.get(kind) != digests.get(kind)]
+    return changed + ["recaffe" if kind == "revision" else f"the {kind}" for kind in kinds]

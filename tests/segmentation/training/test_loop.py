@@ -11,6 +11,7 @@ import pytest
 from recaffe.data.batches.augmentation import AugmentConfig
 from recaffe.errors import ConfigError, FormatError, ReadError, TrainingError
 from recaffe.formats.prototxt import read_net, read_solver
+from recaffe.formats.solver_state import read_solver_state
 from recaffe.formats.weights import read_weights, write_weights
 from recaffe.net.loading import load_weights
 from recaffe.segmentation.config import LossConfig
@@ -81,7 +82,7 @@ def test_a_damaged_snapshot_gives_way_to_the_one_before(suffix, dataset, start, 
     newest.write_bytes(newest.read_bytes()[: newest.stat().st_size // 2])
     resumed = trained(recipe(), dataset, start, tmp_path)
     assert "Resuming from iteration 4" in capsys.readouterr().out
-    assert len(list(resumed.glob("checkpoints/damaged/model_iter_8.*"))) == 3
+    assert len(list(resumed.glob("checkpoints/damaged/model_iter_8.*"))) == 5, "three files, and two digests"
     assert result(resumed) == result(trained(recipe(), dataset, start, tmp_path / "unbroken"))
 
 
@@ -166,7 +167,7 @@ def test_an_interrupted_runs_folder_is_a_model_folder(stop, weights, dataset, st
 def test_snapshots_are_bounded_and_the_last_is_handed_over(dataset, start, tmp_path):
     out = trained(recipe(snapshot=1, test_interval=1), dataset, start, tmp_path)
     assert len(list((out / "checkpoints").glob("*.solverstate"))) == 2
-    assert len(list((out / "checkpoints").glob("best*"))) <= 2
+    assert len(list((out / "checkpoints").glob("best*.caffemodel"))) <= 2
     assert sorted(os.listdir(out / "snapshots")) == ["model_iter_12.caffemodel", "model_iter_12.solverstate"]
 
 
@@ -210,3 +211,17 @@ def test_the_saved_solver_repeats_the_run_and_the_deploy_net_is_stock(dataset, s
 def test_class_weights_must_fit_the_classes(dataset, start, tmp_path):
     with pytest.raises(ConfigError, match="class_weights has 2 values for 5 classes"):
         trained(replace(recipe(), loss=LossConfig(class_weights=[1, 2])), dataset, start, tmp_path)
+
+
+@pytest.mark.parametrize("file", ["model_iter_8.caffemodel", "model_iter_8.solverstate", "best_iter_6.caffemodel"])
+def test_one_changed_bit_among_the_numbers_is_damage_too(file, dataset, start, tmp_path, capsys):
+    expected = (trained(recipe(), dataset, start, tmp_path / "unbroken") / "model.caffemodel").read_bytes()
+    with pytest.raises(KeyboardInterrupt):
+        trained(recipe(), dataset, start, tmp_path, Recorder(lambda _, step: step == 7 and signal.raise_signal(2)))
+    path = tmp_path / "out/checkpoints" / file
+    content = bytearray(path.read_bytes())
+    arrays = read_solver_state(path).history if "state" in file else read_weights(path)["conv1"]
+    content[content.index(arrays[0].tobytes())] ^= 1
+    path.write_bytes(content)
+    assert (trained(recipe(), dataset, start, tmp_path) / "model.caffemodel").read_bytes() == expected
+    assert "Resuming from iteration 4" in capsys.readouterr().out

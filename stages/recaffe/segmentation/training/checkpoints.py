@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from recaffe.errors import FormatError, ReadError, RecaffeError
-from recaffe.formats.files import link_or_copy, read_json, write_json
+from recaffe.formats.files import content_digest, link_or_copy, read_bytes, read_json, write_json, write_text
 from recaffe.formats.solver_state import read_solver_state
 from recaffe.formats.weights import read_weights
 from recaffe.segmentation.model_folder import CHECKPOINTS, SNAPSHOTS, WEIGHTS
@@ -71,9 +71,11 @@ class Checkpoints(Monitor):
         states = states_in(self.folder)
         kept = [iteration_of(state) for state in states if iteration_of(state) <= self.solver.iter][: self.keep]
         best = {self.record.best_iteration(by) for by in [*kept, self.solver.iter]}
-        for path in self.folder.glob(f"*_iter_{self.solver.iter}.*"):
+        for path in list(self.folder.glob(f"*_iter_{self.solver.iter}.*")):
             with path.open("r+b") as file:  # A power cut must not take the new files as well as the old.
                 os.fsync(file.fileno())
+            if path.suffix in (".caffemodel", ".solverstate"):
+                write_text(_digest_path(path), content_digest(path))
         self._show_best()
         # States first, so that none is ever left without its weights.
         for path in [*states, *self.folder.glob("*_iter_*")]:
@@ -109,6 +111,7 @@ class Checkpoints(Monitor):
             record = Record(**read_json(state.with_suffix(".json")))
             self.solver.updater.check_history(read_solver_state(state).history)
             self._check_weights(state.with_suffix(".caffemodel"))
+            _check_digest(state)
         except ReadError:
             raise
         except RecaffeError as error:
@@ -135,3 +138,14 @@ class Checkpoints(Monitor):
         found = read_weights(path)
         if any(layer.name not in found for layer in self.solver.net.layers if layer.blobs):
             raise FormatError(f"{path} is cut short. Run the same command again, to go on without it.")
+        _check_digest(path)
+
+
+def _check_digest(path: Path) -> None:
+    """Damage among the numbers shows in no other way. A kill may have left a whole file without its digest."""
+    if _digest_path(path).exists() and read_bytes(_digest_path(path)) not in (b"", content_digest(path).encode()):
+        raise FormatError(f"{path} has changed since it was written. Run the same command again, to go on without it.")
+
+
+def _digest_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}-sha256")

@@ -29,6 +29,7 @@ def catch_up(project: Path) -> None:
                 store.follow_move(project)
         if any(_is_for_this_store(cover) for _, cover in _left_behind(project)):
             Courier(project).connect()
+            print(f"Sent the logs that were waiting to {store_name()}")
     except Exception as error:  # Each of MLflow's stores raises types of its own.
         warn(f"cannot log to {store_name()}. The next command will try again. ({reason_of(error)})")
     if others := sum(not _is_for_this_store(cover) for _, cover in _left_behind(project)):

@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
@@ -53,7 +55,13 @@ def mend_ignores(root: Path, old: Manifest) -> Iterator[str]:
         rules = b"".join(re.findall(rb"(?m)^!?/(?:data/|%b).*\n" % LOCAL.encode(), template()[path.name]))
         text = re.sub(rb"(?m)^!/data/\*\.dvc[ \r]*\n?", b"", text)
         write_bytes(path, re.sub(rb"(?m)^/data/\*[ \r]*$\n?", lambda _: rules, text))
-        yield "Replaced the rule /data/* in .gitignore, which hid your data from DVC. Your own lines are as they were."
+        yield "In .gitignore, replaced only the rule /data/*, which hid your data from DVC and could not wait."
+
+
+def restore_model(root: Path) -> None:
+    """An interrupted `dvc repro` leaves the last finished model only in DVC's cache, if anywhere."""
+    if (root / "dvc.lock").exists() and not (root / "artifacts" / "train").exists():
+        subprocess.run([sys.executable, "-m", "dvc", "checkout", "train"], cwd=root, capture_output=True, check=False)
 
 
 def adopt_work(places: Places) -> Iterator[str]:

@@ -21,7 +21,7 @@ from recaffe.workflow.workspace.manifest import (
 
 
 def upgrade(root: Path) -> Iterator[str]:
-    """Yields a line for each thing that it has done."""
+    """Yields a line for each thing that it has done, or that the user has yet to do."""
     if not ((root / "dvc.yaml").is_file() and (root / "params.yaml").is_file() and (root / "conf").is_dir()):
         raise ConfigError(
             f"{root} is no workspace. Run this where `recaffe init` wrote dvc.yaml, params.yaml and conf."
@@ -29,6 +29,8 @@ def upgrade(root: Path) -> Iterator[str]:
     old = Manifest.read(root) if (root / MANIFEST).exists() else release_0_1.manifest()
     if old.layout > LAYOUT:
         check_workspace(root)
+    if old.layout < LAYOUT:
+        release_0_1.restore_model(root)
     yield from release_0_1.adopt_work(Places(root))
     if root == template_root():  # Git brings the repository's own files up to date.
         return
@@ -39,13 +41,17 @@ def upgrade(root: Path) -> Iterator[str]:
     for name, content in new.items():
         if name != PARAMS and (line := _bring(root, name, content, old.files.get(name))):
             yield line
+    waiting = [name for name in new if (root / f"{name}.new").exists()]
+    for name in waiting:
+        yield f"Kept {name}, which you have edited. The new one is {name}.new: make your edits in that, and rename it."
     wanted = read_bytes(root / REQUIREMENTS).decode(errors="replace")
     for wheel in (root / FOLDER).glob("recaffe-*.whl"):
         if f"{FOLDER}/{wheel.name}" not in new and wheel.name not in wanted:
             wheel.unlink()
     if old.written_by.get("build") != installed()["build"]:
         write_bytes(root / MANIFEST, manifest)
-        yield f"The workspace is now for recaffe {installed()['recaffe']}. Run `dvc repro`, and commit the changes."
+        first = "Deal with the .new files, run" if waiting else "Run"
+        yield f"The workspace is now for recaffe {installed()['recaffe']}. {first} `dvc repro`, and commit the changes."
 
 
 def _bring(root: Path, name: str, content: bytes, as_written: str | None) -> str | None:
@@ -63,4 +69,4 @@ def _bring(root: Path, name: str, content: bytes, as_written: str | None) -> str
         write_bytes(path, content)
         return f"Updated {name}"
     write_bytes(root / f"{name}.new", content)
-    return f"Kept {name}, which you have edited. The new one is {name}.new: make your edits in that, and rename it."
+    return None
