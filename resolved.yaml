@@ -1,35 +1,4 @@
 # Written by stages/configure.py. To change a value, edit params.yaml.
-dataset:
-  name: shapes
-  layout: shapes
-  root: ''
-  voc_root: ''
-  shapes:
-    train_images: 400
-    val_images: 60
-    seed: 0
-  images: .
-  masks: []
-  pair_by: name
-  image_suffix: ''
-  mask_suffix: ''
-  skip_unpaired: false
-  split_lists: {}
-  val_fraction: 0.0
-  classes: []
-  ignore: []
-  palettes: indices
-  blended_edges: false
-  masks_drawn_on: null
-model:
-  name: tiny
-  architecture: tiny
-  weights: null
-  mean: null
-  stride: 32
-  at_once: false
-  width: 32
-  prototxt: null
 solver:
   type: AdamW
   base_lr: 0.008
@@ -72,16 +41,47 @@ loss:
   class_weights: []
   dice: 0.5
   focal: 0.0
-prediction:
-  flip: false
-  scales:
-  - 1.0
-  window: null
 seed: 1
 device: auto
 precision: auto
 processes: 1
 workers: 2
+dataset:
+  name: shapes
+  layout: shapes
+  root: ''
+  voc_root: ''
+  shapes:
+    train_images: 400
+    val_images: 60
+    seed: 0
+  images: .
+  masks: []
+  pair_by: name
+  image_suffix: ''
+  mask_suffix: ''
+  skip_unpaired: false
+  split_lists: {}
+  val_fraction: 0.0
+  classes: []
+  ignore: []
+  palettes: indices
+  blended_edges: false
+  masks_drawn_on: null
+model:
+  name: tiny
+  architecture: tiny
+  weights: null
+  mean: null
+  stride: 32
+  at_once: false
+  width: 32
+  prototxt: null
+prediction:
+  flip: false
+  scales:
+  - 1.0
+  window: null
 digests:
   convert:
     revision: 1
