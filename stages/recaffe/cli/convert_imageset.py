@@ -15,6 +15,7 @@ from recaffe.data.images import ImageFile, encode_image
 from recaffe.data.store.records import Converted, write_records
 from recaffe.errors import ConfigError, DataError, fault_list, located
 from recaffe.formats import datum
+from recaffe.formats.blobs import Shape
 from recaffe.formats.database import check_new_databases
 from recaffe.formats.files import output_folder
 from recaffe.formats.lists import Entry, read_list
@@ -44,8 +45,6 @@ FLAGS = {
 
 _FILES_PER_LOG_LINE = 1000
 _FORMAT_SUFFIXES = {"JPEG": (".jpg", ".jpeg", ".jpe"), "MPO": (".jpg", ".jpeg", ".jpe"), "TIFF": (".tif", ".tiff")}
-
-Shape = tuple[int, ...]
 
 
 def main(arguments: list[str]) -> None:

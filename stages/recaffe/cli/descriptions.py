@@ -3,13 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from recaffe.data.store.audit import text_table
-from recaffe.errors import FormatError, listed, located
+from recaffe.errors import FormatError, listed, located, shape_text
 from recaffe.formats import datum, schema
 from recaffe.formats.blobs import read_blob
 from recaffe.formats.database import open_database
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _SAMPLED_RECORDS = 1000
 _SHOWN = 10
+_shape = partial(shape_text, times="×")
 
 
 def database(path: Path) -> str:
@@ -124,10 +126,6 @@ def _unbuilt_layers(path: Path, layers: Iterable[schema.LayerParameter], reason:
     rows = [[layer.name, layer.type, ", ".join(layer.bottom), ", ".join(layer.top)] for layer in layers]
     table = text_table([["layer", "type", "bottoms", "tops"], *rows], left_columns=4)
     return f"{path}: {len(rows)} layers without shapes\n\n{table}\n\nTheir shapes are unknown, because {reason}"
-
-
-def _shape(shape: Iterable[int]) -> str:
-    return "×".join(map(str, shape)) or "scalar"
 
 
 def _counted(counts: Counter[Any]) -> str:

@@ -81,11 +81,8 @@ def _describe(path: Path, options: argparse.Namespace) -> None:
     elif (path / "deploy.prototxt").is_file():
         print(descriptions.net(path / "deploy.prototxt"))
     elif path.is_dir() and (databases := [folder for folder in sorted(path.iterdir()) if backend_of(folder)]):
-        print(
-            "\n\n".join(
-                [*map(descriptions.database, databases), *map(descriptions.mean_file, path.glob("*.binaryproto"))]
-            )
-        )
+        means = map(descriptions.mean_file, path.glob("*.binaryproto"))
+        print(*map(descriptions.database, databases), *means, sep="\n\n")
     elif path.is_dir() or is_list(path) or path.suffix.lower() == ".json":
         images = path if path.is_dir() else path.parent
         _raw_dataset(argparse.Namespace(**vars(options) | {"images": images, "masks": [path]}))

@@ -10,10 +10,14 @@ from recaffe.formats import schema
 from recaffe.formats.files import PathLike, read_bytes, write_bytes
 from recaffe.formats.kinds import first_bytes
 
+Shape = tuple[int, ...]
+
 LEGACY_AXES = ("num", "channels", "height", "width")
+MAX_BLOB_SIZE = 2**31 - 1
+"""Elements; Caffe's own limit."""
 
 
-def shape_of(blob: schema.BlobProto) -> tuple[int, ...]:
+def shape_of(blob: schema.BlobProto) -> Shape:
     if any(blob.HasField(axis) for axis in LEGACY_AXES):
         return tuple(getattr(blob, axis) for axis in LEGACY_AXES)
     return tuple(blob.shape.dim)

@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from recaffe.errors import FormatError, OutputError
+from recaffe.formats.blobs import MAX_BLOB_SIZE
 from recaffe.formats.files import PathLike, output_file
 from recaffe.formats.kinds import first_bytes
-
-MAX_VALUES = 2**31 - 1
-"""In one dataset, which is Caffe's limit for a blob. A small file can declare any size."""
 
 
 def is_named_hdf5(path: PathLike) -> bool:
@@ -58,9 +56,9 @@ def append(file: Any, name: str, rows: np.ndarray) -> None:
 
 
 def read_floats(dataset: Any) -> np.ndarray:
-    if dataset.size > MAX_VALUES:
+    if dataset.size > MAX_BLOB_SIZE:  # A small file can declare any size.
         raise FormatError(
-            f"{dataset.file.filename}: {dataset.name} has over {MAX_VALUES:,} values, which is the limit. "
+            f"{dataset.file.filename}: {dataset.name} has over {MAX_BLOB_SIZE:,} values, which is the limit. "
             "Spread it over several files."
         )
     return np.asarray(dataset[()], np.float32)

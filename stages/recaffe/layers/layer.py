@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from recaffe.errors import NetError, shape_text
 from recaffe.formats import schema
+from recaffe.formats.blobs import Shape
 from recaffe.formats.files import PathLike
 from recaffe.formats.prototxt import locate_layer
 from recaffe.layers.blob import owner_of
 from recaffe.layers.geometry import UNMOVED, Geometry
 
-Shape = tuple[int, ...]
 Tops = Tensor | tuple[Tensor, ...]
 
 

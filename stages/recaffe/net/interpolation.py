@@ -1,10 +1,10 @@
-"""Filling Deconvolutions so that they upsample bilinearly."""
+"""Filling Deconvolutions so that they upsample bilinearly, and refusing frozen ones that were left empty."""
 
 from collections.abc import Iterable
 
 import torch
 
-from recaffe.errors import NetError, suggestion
+from recaffe.errors import NetError, TrainingError, suggestion
 from recaffe.layers.blob import owner_of
 from recaffe.layers.fillers import bilinear_kernel
 from recaffe.layers.layer import Layer
@@ -43,3 +43,14 @@ def _can_interpolate(layer: Layer) -> bool:
         return False
     inputs, outputs, height, width = layer.blobs[0].shape
     return outputs in (inputs // layer.param.group, 1) and height == width
+
+
+def check_upsampling(net: Network) -> None:
+    for layer in net.layers:
+        if layer.upsamples:
+            weights = owner_of(layer.blobs[0])
+            if not weights.lr_mult and not weights.is_meta and not weights.read().any():
+                raise TrainingError(
+                    f"{layer.place} is frozen and all zeros, so nothing before it can learn. Fill it: with "
+                    "`recaffe train -interp`, with surgery.interp(net), or with a weight_filler."
+                )

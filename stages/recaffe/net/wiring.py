@@ -8,15 +8,12 @@ from torch import Tensor
 
 from recaffe.errors import NetError, RecaffeError, shape_text
 from recaffe.formats import schema
-from recaffe.formats.blobs import to_array
+from recaffe.formats.blobs import MAX_BLOB_SIZE, to_array
 from recaffe.layers.blob import Blob
 from recaffe.layers.fillers import fill
 from recaffe.layers.layer import BlobSpec, Context, Layer, Shape, place_of
 from recaffe.layers.registry import LAYER_TYPES, create_layer
 from recaffe.net.graph import Node, Value, blamed
-
-MAX_BLOB_SIZE = 2**31 - 1
-"""Elements; Caffe's own limit."""
 
 
 class Wiring:

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from recaffe.errors import NetError, shape_text
+from recaffe.formats.blobs import MAX_BLOB_SIZE
 from recaffe.layers.layer import Shape
-from recaffe.net.wiring import MAX_BLOB_SIZE
 
 
 class Buffer:

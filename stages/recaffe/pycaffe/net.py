@@ -11,7 +11,7 @@ import torch
 from recaffe.errors import ConfigError, NetError, shape_text, suggestion
 from recaffe.formats.files import PathLike, output_file
 from recaffe.layers.array_data import MemoryData
-from recaffe.layers.layer import Shape
+from recaffe.layers.layer import Context, Shape
 from recaffe.layers.registry import LAYER_TYPES
 from recaffe.net.hardware import computing_in
 from recaffe.net.loading import load_weights
@@ -19,7 +19,7 @@ from recaffe.pycaffe import settings
 from recaffe.pycaffe.blobs import NetBlob, ParamBlob
 from recaffe.pycaffe.python_layer import Layer, PythonLayer
 from recaffe.pycaffe.replay.live import LiveNetwork
-from recaffe.tools.nets import copy_weights, open_net
+from recaffe.tools.nets import copy_weights, definition_and_state
 
 Arrays = dict[str, np.ndarray]
 
@@ -50,7 +50,8 @@ class Net:
     ) -> None:
         if phase is None:
             raise ConfigError("A net needs its phase. Write Net(prototxt, caffe.TEST, weights=caffemodel).")
-        self._attach(open_net(LiveNetwork, path, phase, settings.device(), settings.next_seed(), level, stages or ()))
+        context = Context(settings.next_seed(), settings.device(), source=path)
+        self._attach(LiveNetwork(*definition_and_state(path, phase, level, stages or ()), context))
         if weights is not None:
             self.copy_from(weights)
 

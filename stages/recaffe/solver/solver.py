@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from recaffe import process
-from recaffe.errors import ConfigError, located
+from recaffe.errors import ConfigError, TrainingError, located
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
 from recaffe.formats.solver_state import SolverState, read_solver_state, write_solver_state
@@ -18,10 +18,10 @@ from recaffe.formats.weights import check_saveable
 from recaffe.layers.layer import Context
 from recaffe.net.graph import Value
 from recaffe.net.hardware import computing_in
+from recaffe.net.interpolation import check_upsampling
 from recaffe.net.loading import load_weights
 from recaffe.net.network import Network
 from recaffe.solver import nets, parallel
-from recaffe.solver.checks import check_finite, check_upsampling
 from recaffe.solver.losses import GPU_LAG, LossWindow
 from recaffe.solver.monitor import Monitor
 from recaffe.solver.rates import Schedule
@@ -210,8 +210,13 @@ class Solver:
         self.net.save(path)
 
     def check_finite(self) -> None:
+        """A last update can ruin the weights although every loss so far was finite."""
         self.losses.values()
-        check_finite(self.net, self.iter)
+        for layer in self.net.layers:
+            if not all(blob.detach().sum().isfinite() for blob in layer.blobs):
+                raise TrainingError(
+                    f"{layer.place} has weights that are not finite at iteration {self.iter}. Lower base_lr."
+                )
 
     def restore(self, state_path: PathLike) -> None:
         """Goes on from a snapshot, with the batches and draws that an unbroken run would have had."""

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import TypeVar
 
 import torch
 
@@ -19,8 +18,6 @@ from recaffe.net.interpolation import interpolate_empty
 from recaffe.net.loading import load_weights
 from recaffe.net.network import Network
 from recaffe.tools.glog import logger
-
-N = TypeVar("N", bound=Network)
 
 
 def gpu_or_cpu(gpu: int) -> torch.device:
@@ -50,20 +47,19 @@ def device_of(gpus: Sequence[int]) -> torch.device:
     return device
 
 
-def open_net(
-    net_type: type[N],
-    path: PathLike,
-    phase: int,
-    device: torch.device,
-    seed: int,
-    level: int = 0,
-    stages: Sequence[str] = (),
-) -> N:
+def definition_and_state(
+    path: PathLike, phase: int, level: int, stages: Sequence[str]
+) -> tuple[schema.NetParameter, schema.NetState]:
     if phase not in (schema.TRAIN, schema.TEST):
         raise ConfigError(f"The phase is {phase!r}. Choose caffe.TRAIN or caffe.TEST.")
     definition = read_net(path, LAYER_TYPES)
-    state = net_state(definition, phase, level, list(stages))
-    return net_type(definition, state, Context(seed, device, source=path))
+    return definition, net_state(definition, phase, level, list(stages))
+
+
+def net_of(model: str, phase: int, gpu: str, level: int = 0, stage: str = "") -> Network:
+    """From the values of the flags of those names."""
+    context = Context(secrets.randbits(63), device_of(gpus_of(gpu)), source=model)
+    return Network(*definition_and_state(model, phase, level, split_list(stage)), context)
 
 
 def copy_weights(net: Network, paths: Sequence[PathLike], test_nets: Sequence[Network] = ()) -> None:
@@ -93,8 +89,3 @@ def fill_empty_upsampling(net: Network) -> None:
 def split_list(text: str) -> list[str]:
     """A flag's comma-separated items."""
     return [item.strip() for item in text.split(",") if item.strip()]
-
-
-def net_of(model: str, phase: int, gpu: str, level: int = 0, stage: str = "") -> Network:
-    """From the values of the flags of those names."""
-    return open_net(Network, model, phase, device_of(gpus_of(gpu)), secrets.randbits(63), level, split_list(stage))

@@ -119,8 +119,8 @@ def open_sweep(places: Places, stage: str, overrides: list[Override]) -> Iterato
             write_json(note, {"folder": new_folder(places).name, "run": asdict(RunName.new())})
         unfinished = read_json(note)
         folder, run = places.scratch / "runs" / unfinished["folder"], RunName(**unfinished["run"])
-        keys = [override.key_or_group for override in swept]
-        sweep = Sweep(stage, folder, keys, _size(swept), "OMP_NUM_THREADS" in os.environ, run)
+        keys, size = [each.key_or_group for each in swept], math.prod(len(listed_values(each)) for each in swept)
+        sweep = Sweep(stage, folder, keys, size, "OMP_NUM_THREADS" in os.environ, run)
         if stage in SCORED:
             title = "sweep " + short_title([str(override.input_line) for override in swept])
             tags = {"command": shlex.join(sys.argv), "outputs": str(folder)}
@@ -137,10 +137,6 @@ def open_sweep(places: Places, stage: str, overrides: list[Override]) -> Iterato
         if failures := sum(bool(outcome["failure"]) for outcome in outcomes):
             raise TrainingError(f"{failures} of {len(outcomes)} jobs failed. The same command tries only those again.")
         note.unlink()
-
-
-def _size(swept: list[Override]) -> int:
-    return math.prod(len(listed_values(override)) for override in swept)
 
 
 def listed_values(override: Override) -> list[str]:

@@ -6,9 +6,7 @@ import numpy as np
 
 from recaffe.errors import DataError, NetError, shape_text
 from recaffe.formats import schema
-from recaffe.formats.blobs import read_blob
-
-Shape = tuple[int, ...]
+from recaffe.formats.blobs import Shape, read_blob
 
 
 class Transform:

@@ -127,8 +127,8 @@ def _camvid(config: DatasetConfig) -> list[Pair]:
 
 
 def _voc(config: DatasetConfig) -> list[Pair]:
-    root = Path(config.root)
-    return [pair for split in ("train", "val") for pair in _voc_pairs(root, _voc_list(root, split), split)]
+    root, lists = Path(config.root), Path(config.root, "ImageSets/Segmentation")
+    return [pair for split in ("train", "val") for pair in _voc_pairs(root, lists / f"{split}.txt", split)]
 
 
 def _sbd(config: DatasetConfig) -> list[Pair]:
@@ -138,10 +138,6 @@ def _sbd(config: DatasetConfig) -> list[Pair]:
 
 
 _LAYOUTS: dict[str, Callable[[DatasetConfig], list[Pair]]] = {"camvid": _camvid, "voc": _voc, "sbd": _sbd, "own": _own}
-
-
-def _voc_list(root: Path, split: str) -> Path:
-    return root / "ImageSets" / "Segmentation" / f"{split}.txt"
 
 
 def _voc_pairs(root: Path, ids: Path, split: str) -> list[Pair]:

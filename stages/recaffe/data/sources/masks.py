@@ -101,27 +101,22 @@ def alignments(mask: Mask, image: ImageFile) -> dict[str, np.ndarray]:
 
 
 def read_matrix(path: Path, *keys: str) -> np.ndarray:
-    """An array in a MATLAB file, by its variable and then its fields."""
-    from scipy.io import loadmat
-
+    """The array in a NumPy file; or one in a MATLAB file, by its variable and then its fields."""
     content = BytesIO(read_bytes(path))
     try:
+        if path.suffix.lower() == ".npy":
+            return np.lib.format.read_array(content, allow_pickle=False)
+        from scipy.io import loadmat
+
         return np.asarray(reduce(getitem, keys, loadmat(content, simplify_cells=True)))
-    except Exception as error:  # The reader has no error type of its own.
-        raise FormatError(f"{path} is damaged, or has no {'.'.join(keys)} ({error!r}). Get the file again.") from None
-
-
-def _read_npy(path: Path) -> np.ndarray:
-    content = BytesIO(read_bytes(path))
-    try:
-        return np.lib.format.read_array(content, allow_pickle=False)
-    except Exception as error:  # The reader has no error type of its own.
-        raise FormatError(f"{path} is damaged, or holds no mask ({error!r}). Replace or remove it.") from None
+    except Exception as error:  # Neither reader has an error type of its own.
+        wanted = "mask" if path.suffix.lower() == ".npy" else ".".join(keys)
+        raise FormatError(f"{path} is damaged, or holds no {wanted} ({error!r}). Get the file again.") from None
 
 
 def _read_array(path: Path) -> np.ndarray:
     """NumPy's format, or SBD's."""
-    array = _read_npy(path) if path.suffix.lower() == ".npy" else read_matrix(path, "GTcls", "Segmentation")
+    array = read_matrix(path, "GTcls", "Segmentation")
     array = array[..., 0] if array.shape[2:] == (1,) else array
     if array.ndim != 2 or array.dtype.kind not in "biuf" or not array.size:
         raise DataError(f"{path} holds {array.dtype} of shape {array.shape}. Save one class number for each pixel.")

@@ -10,14 +10,12 @@ import numpy as np
 from recaffe.data.parallel import ordered_map
 from recaffe.errors import DataError, located, shape_text
 from recaffe.formats import datum
-from recaffe.formats.blobs import write_blob
+from recaffe.formats.blobs import Shape, write_blob
 from recaffe.formats.database import Database, open_database
 from recaffe.formats.files import write_json
 
 _RECORDS_PER_TASK = 257
 """So many bytes fit a sum of 16 bits, which is much faster to add to than a wider one."""
-
-Shape = tuple[int, ...]
 
 
 @dataclass

@@ -118,8 +118,10 @@ class LiveNetwork(Network):
     def borrow_from(self, other: "LiveNetwork") -> None:
         """`share_with`, for a net that may have run."""
         self.catch_up()
-        theirs = {layer.name: layer.blobs for layer in other.layers if layer.blobs}
-        if all(_same(layer.blobs, theirs.get(layer.name, layer.blobs)) for layer in self.layers):
+        ours, theirs = (
+            {layer.name: [*map(id, layer.blobs)] for layer in net.layers if layer.blobs} for net in (self, other)
+        )
+        if all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys()):
             return
         self.diffs.settle()
         self.memory.last.fill_gaps()
@@ -129,7 +131,3 @@ class LiveNetwork(Network):
     def _before_pass(self) -> None:
         self.catch_up()
         keep_weights(owner_of(blob) for layer in self._self_updating for blob in layer.blobs)
-
-
-def _same(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> bool:
-    return list(map(id, ours)) == list(map(id, theirs))

@@ -11,7 +11,7 @@ from recaffe.errors import NetError, listed, located
 from recaffe.formats import schema
 from recaffe.formats.files import read_json, write_json
 from recaffe.layers.layer import Context
-from recaffe.net.interpolation import interpolate_empty
+from recaffe.net.interpolation import check_upsampling, interpolate_empty
 from recaffe.net.loading import transplant
 from recaffe.net.network import Network, outline
 from recaffe.segmentation.config import HUB_PREFIX, ModelConfig
@@ -20,7 +20,6 @@ from recaffe.segmentation.models import architectures, custom
 from recaffe.segmentation.models.architectures import HUB_SKIP_SCALES, INPUT_SCALE, PAPER_SKIP_SCALES
 from recaffe.segmentation.models.pretrained import Pretrained, pretrained
 from recaffe.segmentation.models.probing import heads, size_multiple
-from recaffe.solver.checks import check_upsampling
 
 FAINT_SPAN = 32
 """Grey levels."""

@@ -70,10 +70,8 @@ class Segmenter:
         for rows, columns in product(spans(height, window, alignment), spans(width, window, alignment)):
             (seen_rows, kept_rows), (seen_columns, kept_columns) = rows, columns
             scores = self._averaged(image[seen_rows, seen_columns])
-            yield (
-                (kept_rows, kept_columns),
-                scores[:, _within(kept_rows, seen_rows), _within(kept_columns, seen_columns)],
-            )
+            kept = scores[:, _within(kept_rows, seen_rows), _within(kept_columns, seen_columns)]
+            yield (kept_rows, kept_columns), kept
 
     @torch.no_grad()
     def _averaged(self, image: np.ndarray) -> Tensor:

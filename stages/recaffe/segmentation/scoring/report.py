@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -88,13 +89,8 @@ def _class_metrics(split: str, by_class: dict[str, dict[str, float | None]]) -> 
 
 def _cells(scores: Scores, classes: Sequence[str]) -> Iterator[dict[str, Any]]:
     shares, drawn = pictures.row_shares(scores), pictures.commonest(scores)
-    for row in drawn:
-        for column in drawn:
-            yield {
-                "truth": classes[row],
-                "prediction": classes[column],
-                "fraction": round(float(shares[row, column]), 4),
-            }
+    for row, column in product(drawn, drawn):
+        yield {"truth": classes[row], "prediction": classes[column], "fraction": round(float(shares[row, column]), 4)}
 
 
 def _pictures(model: Segmenter, split: Split, result: Evaluation) -> dict[str, np.ndarray]:

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import shutil
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from recaffe.errors import FormatError, ReadError
-from recaffe.formats.files import read_bytes
+from recaffe.formats.files import read_bytes, remove
 from recaffe.workflow.tracking import store
 from recaffe.workflow.tracking.outbox import COVER, Cover, Outbox, RunName, outboxes_folder, warn
 
@@ -29,9 +28,9 @@ def catch_up(project: Path) -> None:
                 store.follow_move(project)
         if any(_is_for_this_store(cover) for _, cover in _left_behind(project)):
             Courier(project).connect()
-            print(f"Sent the logs that were waiting to {store_name()}")
+            print("Sent MLflow the logs that were waiting")
     except Exception as error:  # Each of MLflow's stores raises types of its own.
-        warn(f"cannot log to {store_name()}. The next command will try again. ({reason_of(error)})")
+        warn_of(error)
     if others := sum(not _is_for_this_store(cover) for _, cover in _left_behind(project)):
         warn(
             f"{others} of the logs in {outboxes_folder(project)} are for another MLFLOW_TRACKING_URI. "
@@ -39,12 +38,9 @@ def catch_up(project: Path) -> None:
         )
 
 
-def store_name() -> str:
-    return "MLFLOW_TRACKING_URI" if store.chosen_server() else store.DATABASE
-
-
-def reason_of(error: Exception) -> str:
-    return textwrap.shorten(str(error), 300)
+def warn_of(error: Exception) -> None:
+    place = "MLFLOW_TRACKING_URI" if store.chosen_server() else store.DATABASE
+    warn(f"cannot log to {place}; the work goes on, and its log is kept. ({textwrap.shorten(str(error), 300)})")
 
 
 class Courier:
@@ -194,9 +190,8 @@ def _rows(path: Path) -> list[list[Any]]:
 
 def _discard(outbox: Outbox) -> None:
     (outbox.folder / COVER).unlink(missing_ok=True)
-    shutil.rmtree(outbox.folder, ignore_errors=True)
-    with suppress(OSError):
-        Path(outbox.lock.lock_file).unlink()
+    remove(outbox.folder)
+    remove(Path(outbox.lock.lock_file))
 
 
 @contextmanager
@@ -209,7 +204,7 @@ def _unless_refused() -> Iterator[None]:
     except MlflowException as error:
         if error.error_code not in ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST"):
             raise
-        warn(f"MLflow has refused part of a log. ({reason_of(error)})")
+        warn(f"MLflow has refused part of a log. ({error.message:.300})")
 
 
 def _store_lock(project: Path) -> FileLock:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from recaffe.workflow.tracking.delivery import Courier, reason_of, store_name
+from recaffe.workflow.tracking.delivery import Courier, warn_of
 from recaffe.workflow.tracking.outbox import Cover, Outbox, RunName, now, outboxes_folder, unique_name, warn
 from recaffe.workflow.tracking.store import chosen_server
 
@@ -100,7 +100,7 @@ class MlflowTracker(Outbox):
             self._failure = ""
         except Exception as error:  # Each of MLflow's stores raises types of its own.
             if not self._failure:
-                warn(f"cannot log to {store_name()}; the work goes on, and its log is kept. ({reason_of(error)})")
+                warn_of(error)
             self._failure = repr(error)
         return not self._failure
 

@@ -1,5 +1,3 @@
 """`caffe.proto`."""
 
-from recaffe.pycaffe.modules.proto import caffe_pb2
-
-__all__ = ["caffe_pb2"]
+from recaffe.pycaffe.modules.proto import caffe_pb2 as caffe_pb2
