@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -32,3 +34,12 @@ def test_script_gets_its_arguments_our_modules_and_its_own_neighbours(capsys):
 def test_missing_script_is_refused(capsys):
     assert main(["run", "absent.py"]) == 1
     assert "absent.py: there is no such script" in capsys.readouterr().err
+
+
+def test_spawned_workers_find_caffe_too():
+    Path("pool.py").write_text(
+        "import caffe.io, multiprocessing\n"
+        "def work(): print(caffe.__name__, caffe.TEST)\n"
+        "if __name__ == '__main__': multiprocessing.get_context('spawn').Process(target=work).start()\n"
+    )
+    assert subprocess.check_output([sys.executable, "-m", "recaffe", "run", "pool.py"], text=True) == "recaffe 1\n"

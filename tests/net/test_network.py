@@ -111,3 +111,20 @@ def test_a_deep_copy_after_a_pass_computes_the_same_with_blobs_of_its_own(mode):
     assert first is twin.stored_blobs[0] and first.lr_mult == 3
     first.assign(np.zeros(12))
     assert net.stored_blobs[0].all()
+
+
+@pytest.mark.parametrize("through_data", [True, False])
+def test_weights_that_torch_changes_unseen_take_effect(through_data):
+    net = normalised()
+    net(X)
+    with torch.no_grad():
+        before = net.eval()(X)["a"]
+    if through_data:
+        net.stored_blobs[0].data.mul_(2)
+    else:
+        net(X)["a"].sum().backward()
+        torch.optim.Adam(net.stored_blobs[:1], 0.1, fused=True).step()
+    expected = net(X)["a"]
+    with torch.no_grad():
+        torch.testing.assert_close(net(X)["a"], expected)
+    assert not torch.allclose(before, expected)

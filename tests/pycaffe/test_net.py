@@ -1,3 +1,4 @@
+import copy
 import subprocess
 import sys
 from pathlib import Path
@@ -103,3 +104,16 @@ def test_classifier_averages_ten_crops(net):
     mean_crops = caffe.io.oversample(images, (2, 3)).reshape(2, 10, 6).mean(1)
     expected = mean_crops @ WEIGHTS["hidden"][0].T + WEIGHTS["hidden"][1]
     assert classifier.predict(images) == pytest.approx(expected[:, :3], abs=1e-5)
+
+
+def test_a_deep_copy_has_the_inputs_and_weights_and_shares_neither(workspace):
+    n = caffe.NetSpec()
+    n.x = caffe.layers.Input(shape={"dim": [1, 3]})
+    n.y = caffe.layers.InnerProduct(n.x, num_output=1)
+    Path("copied.prototxt").write_text(str(n.to_proto()))
+    net = caffe.Net("copied.prototxt", caffe.TEST)
+    net.blobs["x"].data[...], net.params["y"][0].data[...] = 2, 1
+    net.forward()
+    twin = copy.deepcopy(net)
+    twin.params["y"][1].data[...] = 10
+    assert (twin.forward()["y"].item(), net.forward()["y"].item()) == (16, 6)

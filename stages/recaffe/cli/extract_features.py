@@ -61,7 +61,7 @@ def _extract(net: "Network", blobs: Mapping[str, str], batches: int, backend: st
         folders = {path: stack.enter_context(output_folder(path)) for path in blobs}
         writers = {path: stack.enter_context(write_database(folder, backend)) for path, folder in folders.items()}
         for _ in range(batches):
-            values = net(blobs=blobs.values())
+            values = net.compute(None, blobs.values())
             for path, name in blobs.items():
                 array = values[name].cpu().numpy()
                 if array.ndim > 4:

@@ -77,9 +77,9 @@ class Network(nn.Module):
         self._plans.clear()
         return self
 
-    def __deepcopy__(self, memo: dict[int, object]) -> "Network":
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         """Built anew, since layers hold open files and threads, and plans hold weights in oneDNN's own form."""
-        twin = Network(self.definition, self.definition.state, replace(self.context), self.fast)
+        twin = type(self)(self.definition, self.definition.state, replace(self.context), self.fast)
         for ours, theirs in zip(self.stored_blobs, twin.stored_blobs, strict=True):
             theirs.assign(ours.read())
             memo[id(ours)] = theirs.requires_grad_(ours.requires_grad)
@@ -93,10 +93,10 @@ class Network(nn.Module):
     def plan(self, kept: frozenset[Value]) -> Graph:
         """The graph that runs when these values are wanted, in torch's present modes of gradient and precision."""
         purpose = kept, torch.is_grad_enabled(), torch.is_autocast_enabled("cpu")
-        if purpose not in self._plans:
+        if (plan := self._plans.get(purpose)) is None:
             plain = Graph(self.graph.nodes, kept, learning=torch.is_grad_enabled())
-            self._plans[purpose] = rewritten(plain) if self.fast else plain
-        return self._plans[purpose]
+            plan = self._plans[purpose] = rewritten(plain) if self.fast else plain
+        return plan
 
     def prepare(self) -> None:
         """Before any layer runs."""
@@ -116,6 +116,11 @@ class Network(nn.Module):
     def forward(
         self, inputs: Mapping[str, Tensor] | None = None, blobs: Iterable[str] | None = None
     ) -> dict[str, Tensor]:
+        """Torch's fused optimisers and `.data` change weights unseen, so none that were folded or packed are kept."""
+        self._plans.clear()
+        return self.compute(inputs, blobs)
+
+    def compute(self, inputs: Mapping[str, Tensor] | None, blobs: Iterable[str] | None) -> dict[str, Tensor]:
         wanted = {name: self.value(name) for name in (self.outputs if blobs is None else blobs)}
         given = {Value(self.value(name).blob): x for name, x in (inputs or {}).items()}
         values = self.run(given, frozenset(wanted.values()))

@@ -29,3 +29,4 @@ def stand_in_for_caffe() -> None:
     sys.modules.setdefault("caffe", sys.modules["recaffe"])
     if not any(isinstance(finder, _FcnFinder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _FcnFinder())
+        sys.path.insert(0, str(Path(__file__).with_name("for_workers")))

@@ -6,7 +6,7 @@ any other blob replays the plain graph, with the inputs, the random draws and th
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -110,6 +110,13 @@ class LiveNetwork(Network):
             self._needs_layout = False
             self.prepare()
             lay_out_weights(self.layers)
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        self.catch_up()
+        twin = super().__deepcopy__(memo)
+        for name in self.memory.inputs:
+            twin.memory.buffer(name).assign(self.memory.buffer(name).tensor)
+        return twin
 
     def weights(self) -> dict[str, list[np.ndarray]]:
         self.catch_up()

@@ -87,7 +87,7 @@ class Segmenter:
         return total[0].clamp_(min=1e-30).log_()
 
     def _forward(self, x: Tensor) -> Tensor:
-        return self._preprocessing.through(lambda padded: self.net({"data": padded}, ["score"])["score"], x)
+        return self._preprocessing.through(lambda padded: self.net.compute({"data": padded}, ["score"])["score"], x)
 
     def _affordable_window(self) -> int:
         for side in range(2048, 256, -128):
