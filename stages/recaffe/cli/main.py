@@ -26,15 +26,11 @@ COMMANDS = {
 }
 
 
-def usage() -> str:
-    commands = "\n".join(f"  {name:20}{summary}" for name, summary in COMMANDS.items())
-    return f"usage: recaffe COMMAND [ARGS]\n\n{commands}\n\n`recaffe COMMAND --help` lists a command's arguments."
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if command.lstrip("-") in ("h", "help"):
-        print(usage())
+        commands = "\n".join(f"  {name:20}{summary}" for name, summary in COMMANDS.items())
+        print(f"usage: recaffe COMMAND [ARGS]\n\n{commands}\n\n`recaffe COMMAND --help` lists a command's arguments.")
         return 0
     if command.lstrip("-") == "version":
         print("recaffe", import_module("importlib.metadata").version("recaffe"))

@@ -8,18 +8,11 @@ from torch import Tensor
 from recaffe.layers.geometry import Window
 
 fused_sgd, fused_adam, fused_adamw = torch._fused_sgd_, torch._fused_adam_, torch._fused_adamw_
+cpu_has_bfloat16, cpu_has_amx = torch.cpu._is_avx512_bf16_supported, torch.cpu._is_amx_tile_supported
 base_of = attrgetter("_base")
 """The tensor that a view shows."""
 version_of = attrgetter("_version")
 """It goes up with each write in place."""
-
-
-def cpu_has_bfloat16() -> bool:
-    return torch.cpu._is_avx512_bf16_supported()
-
-
-def cpu_has_amx() -> bool:
-    return torch.cpu._is_amx_tile_supported()
 
 
 def onednn_product(a: Tensor, b: Tensor) -> Tensor:

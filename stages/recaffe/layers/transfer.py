@@ -10,6 +10,8 @@ from torch import Tensor, distributed
 
 from recaffe.errors import TrainingError
 
+_transfer_stream = cache(torch.cuda.Stream)
+
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     """On the CPU, the same memory. A copy to a GPU goes through pinned memory on its own stream, beside the compute."""
@@ -34,8 +36,3 @@ def exchanging() -> Iterator[None]:
         raise TrainingError(
             f"Rank {rank} lost touch with another rank. Look for that one's message. ({error})"
         ) from None
-
-
-@cache
-def _transfer_stream(device: torch.device) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)

@@ -1,6 +1,5 @@
 """A dataset before conversion: its pairs of files, and the samples that the converter takes from them."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ from recaffe.data.overlays import Colour
 from recaffe.data.sources.annotations import CocoImage, coco_mask, embedded_image, labelme_mask
 from recaffe.data.sources.masks import Mask, alignments, read_mask
 from recaffe.errors import DataError
-from recaffe.formats.files import read_bytes
+from recaffe.formats.files import content_digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,15 +77,11 @@ def training_copies_of_val(pairs: list[Pair]) -> set[Path]:
     """
     train, val = ([pair.image for pair in pairs if pair.split == split] for split in ("train", "val"))
     shared_sizes = set(map(_size, train)).intersection(map(_size, val))
-    held_out = {_digest(path) for path in val if _size(path) in shared_sizes}
-    copies = {path for path in train if _size(path) in shared_sizes and _digest(path) in held_out}
+    held_out = {content_digest(path) for path in val if _size(path) in shared_sizes}
+    copies = {path for path in train if _size(path) in shared_sizes and content_digest(path) in held_out}
     return set() if copies.issuperset(train) else copies
 
 
 def _size(path: Path) -> int:
     """A link that leads nowhere is reported when it is read."""
     return path.stat().st_size if path.exists() else 0
-
-
-def _digest(path: Path) -> bytes:
-    return hashlib.sha256(read_bytes(path)).digest()
