@@ -60,7 +60,11 @@ def lines_up_to(words, lines):
 
 
 def repro(root, stage, kill_after=None):
-    return run(root, ["dvc", "repro", stage], f"> python stages/{stage}.py", kill_after=kill_after)
+    seconds = run(root, ["dvc", "repro", stage], f"> python stages/{stage}.py", kill_after=kill_after)
+    if (lock := root / "dvc.lock").exists() and not lock.stat().st_size:
+        print("DVC was killed as it rewrote dvc.lock, which is deleted as the manual says", flush=True)
+        lock.unlink()
+    return seconds
 
 
 def digest(folder):
@@ -100,7 +104,10 @@ def main(rounds, latest=0.95):
             shell(root, "dvc", "repro")
             for start in [*SWEEP_PHASES, "#1 :"]:
                 kills += run(root, SWEEP, start, kill_after=rng.uniform(0, latest) * seconds.get(start, 1)) is None
-            shell(root, *SWEEP)
+                if not list(root.glob("scratch/sweep-*.json")):  # It has ended before the kill.
+                    break
+            else:
+                shell(root, *SWEEP)
             assert outcome(root) == expected
             assert not [*root.glob("artifacts/.*"), *root.glob("scratch/runs/*/*/.[!h]*")], "a partial output is left"
             print(f"Round {number + 1}: the same outputs, after {kills} kills in all", flush=True)

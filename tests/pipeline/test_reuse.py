@@ -106,6 +106,12 @@ def test_a_truncated_model_is_never_the_result(trained, root, capsys):
     assert (root / WEIGHTS).read_bytes() == (trained / WEIGHTS).read_bytes()
 
 
+def test_a_lost_dvc_lock_trains_nothing(trained, root):
+    assert not (root / "dvc.lock").exists()
+    assert trainings_in(shell(root, "dvc", "repro")) == 0
+    assert (root / WEIGHTS).read_bytes() == (trained / WEIGHTS).read_bytes()
+
+
 def test_a_failed_configure_leaves_all_as_it_was(root):
     before = (root / "resolved.yaml").read_text()
     override(root, "sead: 2")
