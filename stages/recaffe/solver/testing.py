@@ -33,7 +33,8 @@ class Means:
         self._loss += size * net.loss(values).item()
         for name, output in outputs.items():
             totals = self._totals.get(name, np.zeros((2, 0)))
-            self._totals[name] = totals = np.pad(totals, [(0, 0), (0, max(output.size - totals.shape[1], 0))])
+            if output.size > totals.shape[1] or name not in self._totals:
+                self._totals[name] = totals = np.pad(totals, [(0, 0), (0, output.size - totals.shape[1])])
             totals[:, : output.size] += size * np.stack([output.ravel(), np.ones(output.size)])
         return outputs
 

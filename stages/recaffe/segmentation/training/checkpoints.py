@@ -66,12 +66,12 @@ class Checkpoints(Monitor):
             self.record.losses = list(self.solver.losses.values())
             write_json(path.with_suffix(".json"), asdict(self.record))
 
-    def saved(self) -> None:
-        """Removes older snapshots, and the best models that no remaining snapshot could go back to."""
+    def saved(self, kind: str = "model") -> None:
+        """Seals this iteration's new `model` or `best` files, and removes those that no kept snapshot needs."""
         states = states_in(self.folder)
         kept = [iteration_of(state) for state in states if iteration_of(state) <= self.solver.iter][: self.keep]
         best = {self.record.best_iteration(by) for by in [*kept, self.solver.iter]}
-        for path in list(self.folder.glob(f"*_iter_{self.solver.iter}.*")):
+        for path in list(self.folder.glob(f"{kind}_iter_{self.solver.iter}.*")):
             with path.open("r+b") as file:  # A power cut must not take the new files as well as the old.
                 os.fsync(file.fileno())
             if path.suffix in (".caffemodel", ".solverstate"):

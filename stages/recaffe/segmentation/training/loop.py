@@ -166,7 +166,7 @@ class Training:
         if self.is_first:
             if self.record.best_iteration() == iteration:
                 self.model.net.save(self.checkpoints.best_path())
-                self.checkpoints.saved()
+                self.checkpoints.saved("best")
             bar.write(f"Iteration {iteration}: val mean IU {result.scores.mean_iu:.4f}, loss {result.loss:.4f}")
             self.tracker.log_metrics({f"val/{key}": value for key, value in result.summary().items()}, iteration)
             sheet = pictures.prediction_sheet(self.val, result.predictions, result.image_ius, self.card)
