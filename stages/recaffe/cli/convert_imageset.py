@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from recaffe.cli.flags import Flag, parse_flags
-from recaffe.data.images import ImageFile, encode_image
+from recaffe.data.images import ImageFile, Raster, encode_image, open_image
 from recaffe.data.store.records import Converted, write_records
 from recaffe.errors import ConfigError, DataError, fault_list, located
 from recaffe.formats import datum
@@ -104,7 +104,7 @@ def _write(entries: list[Entry], root: str, list_file: str, folders: list[Path],
 
 
 def _convert(root: str, flags: SimpleNamespace, entry: Entry) -> Converted[Shape]:
-    file = ImageFile.read(entry.file(root))
+    file = open_image(entry.file(root))
     image = file.pixels(flags.gray)
     is_resized = flags.resize_width > 0
     if is_resized:
@@ -120,13 +120,13 @@ def _convert(root: str, flags: SimpleNamespace, entry: Entry) -> Converted[Shape
     return Converted(entry.path, records, image.shape)
 
 
-def _encoded(file: ImageFile, image: np.ndarray, is_resized: bool, flags: SimpleNamespace) -> bytes:
+def _encoded(file: Raster, image: np.ndarray, is_resized: bool, flags: SimpleNamespace) -> bytes:
     """The file's own bytes if they decode to `image` in the format asked for, so that no JPEG is compressed twice."""
     own_suffixes = _FORMAT_SUFFIXES.get(file.format, (_suffix(file.format),))
     suffix = _suffix(flags.encode_type) if flags.encode_type else own_suffixes[0]
     if is_resized or suffix not in own_suffixes:
         return encode_image(image, suffix if cv2.haveImageWriter(suffix) and suffix != ".gif" else ".png")
-    if file.is_plain(flags.gray):
+    if isinstance(file, ImageFile) and file.is_plain(flags.gray):
         return file.content
     # Only the channels or the orientation change. Without loss, the pixels are those of the raw mode.
     return encode_image(image, suffix if flags.encode_type else ".png")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from recaffe.data.inputs import Bands
 from recaffe.errors import FormatError, located
 from recaffe.formats import datum
 from recaffe.formats.database import open_database
@@ -36,7 +37,7 @@ class Split:
         return len(self.names)
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        """The image, H×W×3 BGR as uint8 or float32, and its label, H×W as uint8 or uint16."""
+        """The image, H×W×C as uint8 or float32, and its label, H×W as uint8 or uint16."""
         with located(f"{self.folder}, {self.names[index]}"):
             image, _ = datum.decode(self._images[index])
             [label], _ = datum.decode(self._labels[index])
@@ -53,6 +54,8 @@ class Dataset:
             self.classes: list[str] = facts["classes"]
             self.palette: list[tuple[int, int, int]] = [(red, green, blue) for red, green, blue in facts["palette"]]
             self.ignore_label: int = facts["ignore_label"]
+            self.bands = Bands(**facts["bands"]) if "bands" in facts else None
+            """None for photographs."""
             self.splits = {name: Split(self.folder / name, split) for name, split in facts["splits"].items()}
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise FormatError(

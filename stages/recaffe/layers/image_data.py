@@ -106,11 +106,11 @@ class ImageData(ImageFeeding):
     def read(self, index: int) -> tuple[np.ndarray, int]:
         import cv2
 
-        from recaffe.data.images import ImageFile
+        from recaffe.data.images import open_image
 
         param, entry = self.param, self.entries[index]
         with located(f"{param.source}:{entry.line}"):
-            image = ImageFile.read(entry.file(param.root_folder)).pixels(gray=not param.is_color)
+            image = open_image(entry.file(param.root_folder)).pixels(gray=not param.is_color)
         if param.new_height:
             image = cv2.resize(image, (param.new_width, param.new_height))
         return np.atleast_3d(image).transpose(2, 0, 1), entry.label

@@ -45,7 +45,7 @@ def is_coco(content: dict[str, Any]) -> bool:
 
 def embedded_image(path: Path) -> ImageFile:
     with _well_formed(path, "LabelMe"):
-        return ImageFile.from_bytes(base64.b64decode(read_annotation(path)["imageData"]), f"{path} (imageData)")
+        return ImageFile(base64.b64decode(read_annotation(path)["imageData"]), f"{path} (imageData)")
 
 
 def labelme_mask(path: Path, image_size: tuple[int, int]) -> Mask:
@@ -126,7 +126,7 @@ def _draw(canvas: Image.Image, shape: dict[str, Any], number: int) -> None:
             for point in points:
                 draw.circle(point, _POINT_RADIUS, number)
         case "mask":
-            inside = ImageFile.from_bytes(base64.b64decode(shape["mask"]), "a shape's mask").pixels(gray=True) > 0
+            inside = ImageFile(base64.b64decode(shape["mask"]), "a shape's mask").pixels(gray=True) > 0
             canvas.paste(number, (int(min(xs)), int(min(ys))), Image.fromarray(inside))
         case other:
             raise ValueError(f"the shape type {other!r} is unknown")

@@ -47,9 +47,9 @@ def datum_to_array(record: schema.Datum) -> np.ndarray:
 
 
 def load_image(filename: PathLike, color: bool = True) -> np.ndarray:
-    from recaffe.data.images import ImageFile
+    from recaffe.data.images import read_image
 
-    rgb = ImageFile.read(filename).pixels()[..., ::-1].astype(np.float32) / 255
+    rgb = read_image(filename)[..., ::-1].astype(np.float32) / 255
     return rgb if color else (rgb @ LUMINANCE)[..., None]
 
 
