@@ -1,11 +1,11 @@
-"""Pictures of labels. Palettes and results are RGB; input images are BGR, as everywhere else."""
+"""Pictures of labels. Palettes and results are RGB; input images start with blue, as everywhere else."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
+from PIL import Image, PngImagePlugin
 
 from recaffe.formats.files import PathLike, output_file
 
@@ -16,9 +16,6 @@ IGNORED_COLOUR = (224, 224, 192)
 """As in PASCAL VOC. Any label beyond the palette gets it."""
 
 _MAKER = "recaffe"
-_GAP = 6
-_LINE_HEIGHT = 18
-_MOST_LEGEND_ENTRIES = 60
 
 
 def voc_colour(index: int) -> Colour:
@@ -35,12 +32,22 @@ def colourise(label: np.ndarray, palette: Palette) -> np.ndarray:
 
 
 def to_rgb(bgr_image: np.ndarray) -> np.ndarray:
-    return cv2.cvtColor(cv2.convertScaleAbs(bgr_image), cv2.COLOR_BGR2RGB)
+    """H×W×C from 0 to 255, of any type, as H×W×3 uint8.
+
+    Channels after the third are left out. One is grey, and two are red and green, with their mean as blue.
+    """
+    channels = cv2.convertScaleAbs(np.atleast_3d(bgr_image)[..., :3])
+    if channels.ndim == 2:
+        return cv2.cvtColor(channels, cv2.COLOR_GRAY2RGB)
+    if channels.shape[2] == 2:
+        red, green = cv2.split(channels)
+        return cv2.merge([red, green, cv2.addWeighted(red, 0.5, green, 0.5, 0)])
+    return cv2.cvtColor(channels, cv2.COLOR_BGR2RGB, dst=channels)
 
 
 def overlay(bgr_image: np.ndarray, label: np.ndarray, palette: Palette, opacity: float = 0.5) -> np.ndarray:
     """The image under its labels' colours, as H×W×3 RGB. It turns grey, so that hues match the legend."""
-    picture = cv2.cvtColor(cv2.cvtColor(cv2.convertScaleAbs(bgr_image), cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2RGB)
+    picture = cv2.cvtColor(cv2.cvtColor(to_rgb(bgr_image), cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     return cv2.addWeighted(picture, 1 - opacity, colourise(label, palette), opacity, 0, dst=picture)
 
 
@@ -49,16 +56,6 @@ def thumbnail(picture: np.ndarray, side: int = 256) -> np.ndarray:
     scale = side / max(picture.shape[:2])
     size = [max(1, round(length * scale)) for length in picture.shape[1::-1]]
     return cv2.resize(picture, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST)
-
-
-def contact_sheet(
-    rows: Sequence[Sequence[tuple[str, np.ndarray]]], classes: Sequence[str], palette: Palette, side: int = 256
-) -> np.ndarray:
-    """Rows of (caption, RGB picture) above a legend, as one RGB array. Each picture is fitted to `side` pixels."""
-    font = ImageFont.load_default(13)
-    width = _GAP + max((len(row) for row in rows), default=1) * (side + _GAP)
-    bands = [_picture_band(row, width, side, font) for row in rows]
-    return np.vstack([*bands, _legend(classes, palette, width, font)])
 
 
 def write_picture(path: PathLike, rgb: np.ndarray) -> None:
@@ -90,40 +87,3 @@ def _save_marked(path: PathLike, picture: Image.Image, **options: Any) -> None:
     text.add_text("Software", _MAKER)
     with output_file(path) as partial:
         picture.save(partial, pnginfo=text, comment=_MAKER, **options)
-
-
-Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
-
-
-def _picture_band(row: Sequence[tuple[str, np.ndarray]], width: int, side: int, font: Font) -> np.ndarray:
-    pictures = [Image.fromarray(thumbnail(picture, side)) for _, picture in row]
-    band = Image.new("RGB", (width, _GAP + _LINE_HEIGHT + max(picture.height for picture in pictures)), "white")
-    for column, ((caption, _), picture) in enumerate(zip(row, pictures, strict=True)):
-        left = _GAP + column * (side + _GAP)
-        ImageDraw.Draw(band).text((left, _GAP), _fitted(caption, side, font), "black", font)
-        band.paste(picture, (left, _GAP + _LINE_HEIGHT))
-    return np.asarray(band)
-
-
-def _legend(classes: Sequence[str], palette: Palette, width: int, font: Font) -> np.ndarray:
-    entries = [*zip(classes[:_MOST_LEGEND_ENTRIES], palette, strict=False), ("(ignored)", IGNORED_COLOUR)]
-    band = Image.new("RGB", (width, 2 * _GAP + len(entries) * _LINE_HEIGHT), "white")
-    draw = ImageDraw.Draw(band)
-    left, top = _GAP, _GAP
-    for name, colour in entries:
-        text = _fitted(name, width - 3 * _LINE_HEIGHT, font)
-        length = round(font.getlength(text)) + 2 * _LINE_HEIGHT
-        if left + length > width and left > _GAP:
-            left, top = _GAP, top + _LINE_HEIGHT
-        draw.rectangle((left, top + 2, left + 12, top + 14), tuple(colour), "black")
-        draw.text((left + _LINE_HEIGHT, top), text, "black", font)
-        left += length
-    return np.asarray(band)[: top + _LINE_HEIGHT + _GAP]
-
-
-def _fitted(text: str, width: int, font: Font) -> str:
-    """One line that fits `width`, cut from the start, since the end of a path says most."""
-    text = " ".join(text.split())[-200:]
-    while font.getlength(text) > width and len(text) > 4:
-        text = "..." + text[4:]
-    return text

@@ -9,8 +9,9 @@ from itertools import accumulate
 import numpy as np
 
 from recaffe.data.dataset import SPLITS
-from recaffe.data.overlays import contact_sheet, overlay, thumbnail, to_rgb
+from recaffe.data.overlays import overlay, thumbnail, to_rgb
 from recaffe.data.parallel import all_or_faults, ordered_attempts
+from recaffe.data.sheets import contact_sheet
 from recaffe.data.sources.source import Sample, Source
 from recaffe.errors import fault_list, listed
 
