@@ -3,10 +3,14 @@
 import json
 
 import numpy as np
+from omegaconf import OmegaConf
 from PIL import Image
 
-from recaffe.data.sources.layouts import open_source
+from recaffe.data.config import DatasetConfig
+from recaffe.data.dataset import Dataset
+from recaffe.data.sources.loading import open_source
 from recaffe.data.sources.survey import Choices, survey
+from recaffe.data.store.conversion import convert_dataset
 
 COLOURS = np.array([(0, 0, 0), (230, 30, 40), (20, 200, 90), (250, 240, 10)], np.uint8)
 
@@ -77,6 +81,24 @@ def look(root, images="images", masks="masks", **choices):
 def labels_of(found):
     """What conversion would store, in the order of the names."""
     return [sample.load().label for sample in open_source(found.config).samples]
+
+
+def sides_of(found, ledger=None):
+    return {sample.name: sample.split for sample in open_source(found.config, ledger).samples}
+
+
+def converted(found, out):
+    """Through the YAML, as the pipeline goes."""
+    config = OmegaConf.merge(OmegaConf.structured(DatasetConfig), OmegaConf.create(found.yaml()))
+    out.mkdir()
+    convert_dataset(OmegaConf.to_object(config), out)
+    return Dataset(out)
+
+
+def stored(dataset):
+    """Each image and label, in the order of the names."""
+    found = {split.names[i]: split[i] for split in dataset.splits.values() for i in range(len(split))}
+    return dict(sorted(found.items(), key=lambda item: item[0].rpartition("/")[::-1]))
 
 
 def table_of(found):

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from recaffe.cli.inspect import add_dataset_arguments, survey_from
 from recaffe.errors import ConfigError
+from recaffe.formats.files import read_text
 from recaffe.workflow.places import LOCAL, local_text
 from recaffe.workflow.workspace import schedule
 from recaffe.workflow.workspace.creation import check_free, new_files, write_workspace
 
 DATASET = "own"
 DATASET_FILE = f"conf/dataset/{DATASET}.yaml"
+READER_FILE = "stages/reader.py"
 DATA_FOLDER = f"data/{DATASET}"
 
 
@@ -48,15 +50,17 @@ def _files_for_data(options: argparse.Namespace, params: str) -> dict[str, str]:
         survey.config.root = root.relative_to(workspace).as_posix()
     else:  # Where it lies is a fact of this machine, which Git must not hand to a colleague.
         survey.config.root, local = DATA_FOLDER, {LOCAL: local_text({DATA_FOLDER: str(root)})}
+    if survey.config.format.endswith(".py"):
+        local[READER_FILE], survey.config.format = read_text(survey.config.format), READER_FILE
     print(survey.report)
 
     from recaffe.net.hardware import choose_device  # Loads torch.
 
     budget = schedule.GPU if choose_device("auto").type == "cuda" else schedule.CPU
     chosen = schedule.choose_schedule(survey.image_count, survey.typical_size, len(survey.config.classes), budget)
-    print(f"\nThe classes and the split are in {DATASET_FILE}. Check them, and edit what is wrong.")
+    print(f"\nThe classes are in {DATASET_FILE}. Check them, and edit what is wrong.")
     print(f"params.yaml chooses {chosen}.")
-    if local:
+    if LOCAL in local:
         print(f"The images stay where they are. The config calls that place {DATA_FOLDER}, and {LOCAL} leads to it.")
     return {
         **local,

@@ -8,10 +8,11 @@ from recaffe.cli import descriptions
 from recaffe.data.dataset import Dataset
 from recaffe.data.images import read_image
 from recaffe.data.overlays import to_rgb, write_picture
-from recaffe.data.sources.layouts import paired_source
 from recaffe.data.sources.listings import is_list
+from recaffe.data.sources.loading import paired_source
+from recaffe.data.sources.readers import FORMATS
 from recaffe.data.sources.survey import Choices, Survey, survey
-from recaffe.data.store.audit import audit_samples
+from recaffe.data.store.audit import Audit
 from recaffe.errors import ConfigError, FormatError, OutputError
 from recaffe.formats.database import backend_of
 from recaffe.formats.files import read_text
@@ -31,21 +32,37 @@ _BY_SUFFIX: dict[str, Callable[[Path], str]] = {
 def add_dataset_arguments(parser: argparse.ArgumentParser) -> None:
     """Those that `init` and `inspect` share."""
     add = parser.add_argument_group("your own dataset").add_argument
-    add("--images", type=Path, metavar="DIR", help="the folder of images, or a list of pairs")
+    add("--images", type=Path, metavar="DIR", help="the folder of images, an export's root, or a list of pairs")
     add(
         "--masks",
         type=Path,
         nargs="+",
         default=[],
         metavar="PATH",
-        help="folders of masks or LabelMe files, COCO files, or lists of pairs (default: among the images)",
+        help="folders or files of masks or annotations, or lists of pairs (default: among the images)",
     )
     add("--class-names", type=Path, metavar="FILE", help="one class a line, perhaps with its number or colour")
     add("--ignore", nargs="+", metavar="VALUE", help="mask values to leave out of the loss and the scores, or `none`")
     add("--mask-suffix", default="", metavar="TEXT", help="use only the masks whose names end in this")
     add("--skip-unpaired", action="store_true", help="leave out images without a mask, and masks without an image")
+    add("--unpaired-as-background", action="store_true", help="images without a mask show only background")
+    add("--format", default="auto", metavar="NAME", help=f"{', '.join(FORMATS)}, or your own reader's .py file")
+    add("--read-as", default="", metavar="TEXT", help="the order of run lengths, or the attribute or variable to read")
+    add("--numbers", choices=["classes", "objects"], help="what a mask's values tell apart")
     add("--palettes", choices=["indices", "colours"], help="what means the same in every palette PNG")
     add("--masks-drawn-on", choices=["upright", "stored"], help="for images that EXIF turns")
+    add("--bands", type=int, nargs="+", default=[], metavar="N", help="those to use, from 1; red, green and blue first")
+    add(
+        "--range",
+        dest="ranges",
+        type=float,
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("LOW", "HIGH"),
+        help="the values of interest, once for all bands or once for each (default: measured)",
+    )
+    add("--group", default="auto", metavar="RULE", help="what stays on one side: a pattern, FILE.csv:COLUMN, or `none`")
 
 
 def survey_from(options: argparse.Namespace, name: str, for_training: bool = True) -> Survey:
@@ -83,7 +100,7 @@ def _describe(path: Path, options: argparse.Namespace) -> None:
     elif path.is_dir() and (databases := [folder for folder in sorted(path.iterdir()) if backend_of(folder)]):
         means = map(descriptions.mean_file, path.glob("*.binaryproto"))
         print(*map(descriptions.database, databases), *means, sep="\n\n")
-    elif path.is_dir() or is_list(path) or path.suffix.lower() == ".json":
+    elif path.is_dir() or is_list(path) or path.suffix.lower() in (".json", ".xml"):
         images = path if path.is_dir() else path.parent
         _raw_dataset(argparse.Namespace(**vars(options) | {"images": images, "masks": [path]}))
     elif path.suffix.lower() in _BY_SUFFIX:
@@ -96,7 +113,7 @@ def _raw_dataset(options: argparse.Namespace) -> None:
     """Unpaired files are reported here, where `init` would refuse them."""
     found = survey_from(argparse.Namespace(**vars(options) | {"skip_unpaired": True}), "own", for_training=False)
     print(found.report, end="\n\n")
-    audit = audit_samples(paired_source(found.config, found.pairs))
+    audit = Audit(paired_source(found.config, found.pairs))
     print(audit.report())
 
     if options.sheet:

@@ -1,5 +1,6 @@
 """What a dataset is made from. `root` and `voc_root` are paths; all other paths here are relative to `root`."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,13 +10,16 @@ _OF_FILES = ["own", "camvid", "voc", "sbd"]
 _LAYOUTS_BY_KEY = {
     "shapes": ["shapes"],
     "voc_root": ["sbd"],
-    **dict.fromkeys(["images", "masks", "split_lists", "val_fraction"], ("own",)),
+    **dict.fromkeys(["images", "masks", "format", "read_as", "unpaired_as_background"], ("own",)),
+    **dict.fromkeys(["split_lists", "val_fraction", "group"], ("own",)),
     **dict.fromkeys(["pair_by", "image_suffix", "mask_suffix", "skip_unpaired"], ("own", "camvid")),
     **dict.fromkeys(["root", "classes", "ignore", "palettes", "blended_edges", "masks_drawn_on"], _OF_FILES),
+    **dict.fromkeys(["numbers", "bands", "ranges"], _OF_FILES),
 }
 _CHOICES = {
     "layout": ["shapes", *_OF_FILES],
     "pair_by": ["name", "number"],
+    "numbers": ["classes", "objects"],
     "palettes": ["indices", "colours"],
     "masks_drawn_on": ["upright", "stored"],
 }
@@ -25,7 +29,7 @@ _CHOICES = {
 class ClassConfig:
     name: str = ""
     values: list[Any] = field(default_factory=list)
-    """What stands for the class in masks: numbers, "#rrggbb" or "transparent"; in LabelMe and COCO files, labels."""
+    """What stands for the class in masks: numbers, "#rrggbb" or "transparent"; in annotations, labels."""
     colour: str | None = None
     """The "#rrggbb" that pictures use. By default its colour in the masks, or else PASCAL VOC's for its index."""
 
@@ -51,22 +55,36 @@ class DatasetConfig:
 
     images: str = "."
     masks: list[str] = field(default_factory=list)
-    """Folders of masks or LabelMe files, COCO files, or lists of pairs."""
+    """Folders of masks or annotations, files of annotations, or lists of pairs."""
+    format: str = "auto"
+    """The reader: one of ours by its name, or the path of a .py file in the workspace."""
+    read_as: str = ""
+    """What a format leaves open: the order of run lengths, VIA's attribute for the class, or a MATLAB variable."""
     pair_by: str = "name"
     """`name`, or `number` where an image and its mask share only the digits in their names."""
     image_suffix: str = ""
     mask_suffix: str = ""
     """Only masks whose names end in this, before the extension, are used."""
     skip_unpaired: bool = False
+    unpaired_as_background: bool = False
+
+    bands: list[int] = field(default_factory=list)
+    """Those to use, numbered from 1. The first three stand for red, green and blue. By default, all."""
+    ranges: list[Any] = field(default_factory=list)
+    """The lowest and highest value of interest: once for all bands, or for each that is used. By default, measured."""
 
     split_lists: dict[str, str] = field(default_factory=dict)
     """For `train`, `val` and `test`: a file that names one image a line."""
     val_fraction: float = 0.0
-    """A training image goes to `val` if the hash of its name, from 0 to 1, is below this."""
+    """About this share of the images is held out, unless the files give a `val` of their own."""
+    group: str = "auto"
+    """What stays on one side: `auto`, `none`, a pattern in the names, a column of `masks`, or `FILE.csv:COLUMN`."""
 
     classes: list[ClassConfig] = field(default_factory=list)
     ignore: list[Any] = field(default_factory=list)
     """Mask values that count neither in the loss nor in the scores."""
+    numbers: str = "classes"
+    """Whether a mask's values are `classes`, or tell `objects` of one class apart, which then all become 1."""
     palettes: str = "indices"
     """Whether a palette PNG's `indices` or its `colours` are its values."""
     blended_edges: bool = False
@@ -80,6 +98,18 @@ class DatasetConfig:
                 raise ConfigError(f'dataset.{key} is "{value}". {suggestion(value, known)}')
         if not 0 <= self.val_fraction < 1:
             raise ConfigError(f"dataset.val_fraction is {self.val_fraction}. Give a fraction from 0 to below 1.")
+        if min(self.bands, default=1) < 1 or len(set(self.bands)) < len(self.bands):
+            raise ConfigError(f"dataset.bands is {list(self.bands)}. Number the bands from 1, and name each once.")
+        if not all(map(_is_range, self.ranges)):
+            raise ConfigError(f"dataset.ranges is {list(self.ranges)}. Give rising pairs, such as [[0, 4095]].")
 
     def check_use(self) -> None:
         refuse_idle("dataset", self, "layout", _LAYOUTS_BY_KEY)
+
+
+def _is_range(span: Any) -> bool:
+    """Checked here, since OmegaConf would refuse whole numbers in a list of lists of floats."""
+    match span:
+        case [int() | float() as low, int() | float() as high]:
+            return -math.inf < low < high < math.inf
+    return False

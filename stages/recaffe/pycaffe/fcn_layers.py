@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from recaffe.data.images import ImageFile
-from recaffe.data.sources.masks import read_matrix
 from recaffe.errors import DataError, NetError
 from recaffe.formats.lists import numbered_lines
+from recaffe.formats.matlab import read_matrix
 from recaffe.formats.prototxt import parse_param_str
 from recaffe.pycaffe.python_layer import Layer, LayerBlob
 from recaffe.pycaffe.settings import next_seed
@@ -86,7 +86,7 @@ class SBDDSegDataLayer(SegDataLayer):
 
     def load(self, name: str) -> list[np.ndarray]:
         image = _colour(self.root / f"img/{name}.jpg", self.options["mean"])
-        return [image, read_matrix(self.root / f"cls/{name}.mat", "GTcls", "Segmentation")]
+        return [image, read_matrix(self.root / f"cls/{name}.mat", "GTcls.Segmentation")]
 
 
 class NYUDSegDataLayer(SegDataLayer):

@@ -66,7 +66,9 @@ def _present(role: str, path: Path) -> Files:
 
 
 STAGES = {
-    "convert": Reads(("dataset",), (), {"data": Source(lambda config, places: source_files(config.dataset))}),
+    "convert": Reads(
+        ("dataset",), (), {"data": Source(lambda config, places: source_files(config.dataset))}, revision=2
+    ),
     "mean": Reads((), ("convert",)),
     "surgery": Reads(
         ("model", "seed"),

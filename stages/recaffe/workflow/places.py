@@ -63,6 +63,8 @@ class Places:
             dataset.images, *dataset.masks = (
                 str(self.elsewhere.get(Path(dataset.root, part), part)) for part in (dataset.images, *dataset.masks)
             )
+        if dataset.format.endswith(".py"):
+            dataset.format = str(self.locate(dataset.format))
         for key, parts in places_of(dataset).items():
             setattr(dataset, key, str(self.locate(getattr(dataset, key), parts)))
         for key in "weights", "prototxt":

@@ -3,6 +3,7 @@
 from dataclasses import fields
 from pathlib import Path
 
+from recaffe.data.sources.splits.ledger import LEDGER, Ledger
 from recaffe.data.store import conversion
 from recaffe.data.store.mean import write_dataset_mean
 from recaffe.segmentation.config import Recipe
@@ -13,7 +14,11 @@ from recaffe.workflow.stage import Settings
 
 def convert_dataset(config: Settings, *, out: Path) -> str:
     """Returns the audit's text."""
-    return conversion.convert_dataset(config.dataset, out)
+    ledger = Ledger(config.locate(LEDGER), config.dataset.val_fraction)
+    audit = conversion.convert_dataset(config.dataset, out, ledger)
+    if not config.in_sweep:  # Its jobs may run at once, and on data that the workspace never adopts.
+        ledger.save()
+    return audit
 
 
 def compute_mean(*, dataset: Path, out: Path) -> None:

@@ -1,6 +1,7 @@
 """Which mask belongs to which image, and which split they go to."""
 
 import base64
+import zlib
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from recaffe.data.sources.layouts import find_pairs, source_files
 from recaffe.data.sources.survey import Choices, survey
 from recaffe.errors import DataError, FormatError
-from tests.data.drawing import image_of, label_of, labels_of, look, save, write_json
+from tests.data.drawing import image_of, label_of, labels_of, look, save, sides_of, write_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 
@@ -17,7 +18,7 @@ LABEL = label_of(0)[:24, :48]
 
 def write(root, images, masks):
     for name in images:
-        save(root / name, image_of(LABEL))
+        save(root / name, image_of(LABEL, zlib.crc32(name.encode())))
     for name in masks:
         save(root / name, LABEL, format="PNG")
 
@@ -27,10 +28,6 @@ def paired(found, root):
         pair.image.relative_to(root).as_posix(): pair.mask.relative_to(root).as_posix()
         for pair in find_pairs(found.config)
     }
-
-
-def splits(found):
-    return {pair.name: pair.split for pair in find_pairs(found.config)}
 
 
 LAYOUTS = {
@@ -68,23 +65,23 @@ def test_unpaired_files_are_named_and_never_paired_with_each_other(tmp_path):
     write(tmp_path, [], ["masks/a/1.png", "masks/a/2.png", "masks/c/2.png", "masks/dog_3.png"])
     with pytest.raises(DataError, match=r"(?s)b/2\.png has no mask.*cat_3.*c/2\.png has no image.*--skip-unpaired"):
         look(tmp_path)
-    assert sorted(splits(look(tmp_path, skip_unpaired=True))) == ["a/1", "a/2"]
+    assert sorted(sides_of(look(tmp_path, skip_unpaired=True))) == ["a/1", "a/2"]
 
 
 def test_several_masks_for_an_image_ask_for_a_suffix(tmp_path):
     kinds = ("color", "instanceIds", "labelIds")
-    write(tmp_path, [f"images/a_{n}_leftImg8bit.png" for n in (1, 2)], [])
-    write(tmp_path, [], [f"masks/a_{n}_gtFine_{kind}.png" for n in (1, 2) for kind in kinds])
+    write(tmp_path, [f"images/a_{n}.png" for n in (1, 2)], [])
+    write(tmp_path, [], [f"masks/a_{n}_drawn_{kind}.png" for n in (1, 2) for kind in kinds])
     with pytest.raises(DataError, match="--mask-suffix"):
         look(tmp_path)
     found = paired(look(tmp_path, mask_suffix="_labelIds"), tmp_path)
-    assert found["images/a_1_leftImg8bit.png"] == "masks/a_1_gtFine_labelIds.png"
+    assert found["images/a_1.png"] == "masks/a_1_drawn_labelIds.png"
 
 
 def test_ready_made_splits_are_kept(tmp_path):
     expected = {"Training/1": "train", "valid/1": "val", "test_set/x/1": "test", "test tubes/1": "train"}
     write(tmp_path, [f"images/{name}.jpg" for name in expected], [f"masks/{name}.png" for name in expected])
-    assert splits(look(tmp_path)) == expected
+    assert sides_of(look(tmp_path)) == expected
 
 
 def test_val_comes_from_train_and_test_images_need_no_masks(tmp_path):
@@ -93,20 +90,36 @@ def test_val_comes_from_train_and_test_images_need_no_masks(tmp_path):
         ["images/train/1.jpg", "images/train/2.jpg", "images/test/3.jpg"],
         ["masks/train/1.png", "masks/train/2.png"],
     )
-    assert sorted(splits(look(tmp_path)).values()) == ["train", "val"]
+    assert sorted(sides_of(look(tmp_path)).values()) == ["train", "val"]
 
 
-@pytest.mark.parametrize("prefix", "abcdefgh")
-def test_neither_split_is_empty_and_new_images_move_none(tmp_path, prefix):
-    def add(numbers):
-        write(tmp_path, [f"images/{prefix}{n}.png" for n in numbers], [f"masks/{prefix}{n}.png" for n in numbers])
+def test_images_without_a_mask_may_be_background(tmp_path):
+    write(tmp_path, [f"images/{n}.png" for n in "abc"], [f"masks/{n}.png" for n in "ab"])
+    with pytest.raises(DataError, match=r"(?s)c\.png has no mask.*--unpaired-as-background"):
+        look(tmp_path)
+    np.testing.assert_array_equal(labels_of(look(tmp_path, unpaired_as_background=True)), [LABEL, LABEL, 0 * LABEL])
+    write(tmp_path, [], ["masks/misspelt.png"])
+    with pytest.raises(DataError, match="while a mask lacks its image"):
+        look(tmp_path, unpaired_as_background=True)
 
-    add(range(2))
-    found = look(tmp_path)
-    before = splits(found)
-    assert sorted(before.values()) == ["train", "val"]
-    add(range(2, 9))
-    assert before.items() < splits(found).items()
+
+def test_skipping_never_drops_one_of_an_images_masks(tmp_path):
+    write(tmp_path, [f"images/{n}.png" for n in "ab"], ["masks/a.png", "masks/b.png", "masks/b_left.png"])
+    with pytest.raises(DataError, match=r"(?s)b\.png has two masks.*object_files"):
+        look(tmp_path, skip_unpaired=True)
+
+
+def test_skipping_never_chooses_between_two_folders_of_masks(tmp_path):
+    write(tmp_path, [f"images/{n}_training.png" for n in (1, 2)], [f"mask/{n}_training_mask.png" for n in (1, 2)])
+    write(tmp_path, [], [f"1st_manual/{n}_manual1.png" for n in (1, 2)])
+    with pytest.raises(DataError, match=r"mask and .*1st_manual hold masks.*--masks"):
+        look(tmp_path, ".", ".", skip_unpaired=True)
+
+
+def test_skipping_never_pairs_numbers_that_agree_by_chance(tmp_path):
+    write(tmp_path, [f"images/DSC{n}.png" for n in range(3, 9)], [f"masks/export{n}.png" for n in range(6)])
+    with pytest.raises(DataError, match="No image in"):
+        look(tmp_path, skip_unpaired=True)
 
 
 def test_one_image_is_too_few_to_train_on(tmp_path):
@@ -129,7 +142,7 @@ def test_lists_of_ids_give_the_split(tmp_path):
     (lists / "train.txt").write_bytes(b"\xef\xbb\xbfA\r\n\r\nc.jpg \r\n")
     (lists / "val.txt").write_text("b")
     found = look(tmp_path)
-    assert splits(found) == {"a": "train", "b": "val", "c": "train"}
+    assert sides_of(found) == {"a": "train", "b": "val", "c": "train"}
     before = source_files(found.config)
     (lists / "train.txt").write_text("a\nb")
     (lists / "val.txt").write_text("c")
@@ -142,7 +155,7 @@ def test_a_slip_in_a_split_list_does_not_bring_another_split(tmp_path):
     (tmp_path / "val.txt").write_text("b")
     with pytest.raises(DataError, match=r'train\.txt:2: no image with a mask is named "cc"'):
         look(tmp_path)
-    assert splits(look(tmp_path, skip_unpaired=True)) == {"a": "train", "b": "val"}
+    assert sides_of(look(tmp_path, skip_unpaired=True)) == {"a": "train", "b": "val"}
 
 
 def test_a_run_length_code_must_cover_its_image(tmp_path):
@@ -187,7 +200,7 @@ def test_names_from_a_list_never_lead_out_of_a_folder(tmp_path):
     (tmp_path / "sub" / "train.txt").write_text("../a.jpg ../a.png")
     (tmp_path / "sub" / "val.txt").write_text(f"{tmp_path}/b.jpg {tmp_path}/b.png")
     found = survey(tmp_path / "sub", sorted((tmp_path / "sub").iterdir()), Choices())
-    assert splits(found) == {"a": "train", "b": "val"}
+    assert sides_of(found) == {"a": "train", "b": "val"}
 
 
 def test_coco_files_beside_their_images_keep_their_splits(tmp_path):
@@ -206,7 +219,7 @@ def test_coco_files_beside_their_images_keep_their_splits(tmp_path):
         write(tmp_path, [f"{split}/a.jpg"], [])
         write_json(tmp_path / split / "_annotations.coco.json", content)
     found = survey(tmp_path, [])
-    assert splits(found) == {"train/a": "train", "valid/a": "val"}
+    assert sides_of(found) == {"train/a": "train", "valid/a": "val"}
     values, counts = np.unique(labels_of(found)[0], return_counts=True)
     assert dict(zip(values.tolist(), counts.tolist(), strict=True)) == {0: 24 * 48 - 406, 1: 16, 2: 384, 255: 6}
 
@@ -242,6 +255,9 @@ def test_labelme_draws_every_shape_on_embedded_images(tmp_path):
         ('{"shapes": [{"label": "a", "poi', "not whole JSON"),
         ('{"shapes": [{"label": "a"}]}', "'points' is missing"),
         ('{"shapes": [{"label": "a", "points": [[1, 1]], "shape_type": "blob"}]}', "'blob' is unknown"),
+        ('{"shapes": [{"label": "a", "points": [[1, NaN], [2, 2], [1, 5]]}]}', "no number"),
+        ('{"shapes": [{"label": null, "points": [[1, 1], [2, 2], [1, 5]]}]}', "has no name"),
+        ('{"shapes": [{"label": "a", "points": "none"}]}', "of the wrong kind"),
         ('{"shapes": [], "imageHeight": 99999, "imageWidth": 99999}', "its image is 48×24"),
         ('{"shapes": [], "imageHeight": 48, "imageWidth": 24}', "is 48×24, but its mask"),
     ],

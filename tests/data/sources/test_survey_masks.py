@@ -3,19 +3,16 @@
 import cv2
 import numpy as np
 import pytest
-from omegaconf import OmegaConf
 from PIL import Image
 
-from recaffe.data.config import DatasetConfig
 from recaffe.data.dataset import Dataset
 from recaffe.data.overlays import voc_colour
-from recaffe.data.sources.survey.names import Named, read_names
-from recaffe.data.store.conversion import convert_dataset
 from recaffe.errors import ConfigError, DataError
 from recaffe.formats.database import open_database
 from tests.data.drawing import (
     COLOURS,
     boxes,
+    converted,
     exif,
     image_of,
     label_of,
@@ -23,6 +20,7 @@ from tests.data.drawing import (
     look,
     same_classes,
     save,
+    stored,
     table_of,
     with_palette,
     write_json,
@@ -86,12 +84,7 @@ BINARY_ENCODINGS = {
 
 
 def converted_labels(found, out):
-    """Goes through the YAML, as the pipeline does."""
-    config = OmegaConf.merge(OmegaConf.structured(DatasetConfig), OmegaConf.create(found.yaml()))
-    out.mkdir()
-    convert_dataset(OmegaConf.to_object(config), out)
-    labels = {split.names[i]: split[i][1] for split in Dataset(out).splits.values() for i in range(len(split))}
-    return [labels[name] for name in sorted(labels)]
+    return [label for _, label in stored(converted(found, out)).values()]
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
@@ -302,6 +295,41 @@ def test_a_value_that_comes_after_the_survey_is_an_error_not_a_guess(tmp_path, s
         labels_of(found)
 
 
+@pytest.mark.parametrize("suffix", [".png", ".jpg"])
+@pytest.mark.parametrize("shape", ["dot", "line", "near colour"])
+def test_a_new_colour_among_soft_edges_is_not_absorbed(tmp_path, suffix, shape):
+    write_pairs(tmp_path, [discs(seed, COLOURS[:3], True) for seed in range(3)], suffix, quality=95)
+    found, mask = look(tmp_path), discs(1, COLOURS[:3], True)
+    if shape == "line":
+        cv2.line(mask, (70, 90), (120, 70), (40, 60, 255), 2, cv2.LINE_AA)
+    else:
+        cv2.circle(mask, (108, 78), *((5, (40, 60, 255)) if shape == "dot" else (15, (230, 30, 75))), -1, cv2.LINE_AA)
+    save(tmp_path / "masks" / f"1{suffix}", mask, quality=95)
+    with pytest.raises(DataError, match=rf"1\{suffix}: no class has the value '#"):
+        labels_of(found)
+
+
+def cells(seed, count):
+    numbers = np.zeros(60, np.uint16)
+    numbers[np.random.default_rng(seed).permutation(60)[:count]] = np.arange(1, count + 1)
+    return np.kron(numbers.reshape(6, 10), np.pad(np.ones((6, 6), np.uint16), 1))
+
+
+def test_masks_that_count_many_objects_have_one_class(tmp_path):
+    write_pairs(tmp_path, masks := [cells(seed, 20 + 3 * seed) for seed in range(4)])
+    found = look(tmp_path)
+    assert "--numbers classes" in found.report
+    np.testing.assert_array_equal(converted_labels(found, tmp_path / "out"), np.array(masks) > 0)
+
+
+def test_masks_that_may_count_a_few_objects_need_a_choice(tmp_path):
+    write_pairs(tmp_path, masks := [cells(seed, 3 + seed) for seed in range(4)])
+    with pytest.raises(DataError, match=r"3\.png has 6 values.*--numbers objects"):
+        look(tmp_path)
+    np.testing.assert_array_equal(labels_of(look(tmp_path, numbers="objects")), np.array(masks) > 0)
+    np.testing.assert_array_equal(labels_of(look(tmp_path, numbers="classes")), masks)
+
+
 UNDO = {2: np.fliplr, 3: lambda a: a[::-1, ::-1], 6: np.rot90, 8: lambda a: np.rot90(a, -1)}
 
 
@@ -311,10 +339,10 @@ UNDO = {2: np.fliplr, 3: lambda a: a[::-1, ::-1], 6: np.rot90, 8: lambda a: np.r
 def test_exif_rotation_never_misaligns_a_mask(tmp_path, orientation, mask_kind, width):
     truths = [label[:, :width] for label in TRUTHS[:2]]
     for seed, label in enumerate(truths):
-        stored = UNDO[orientation](label)
-        save(tmp_path / "images" / f"{seed}.jpg", image_of(stored), exif=exif(orientation))
+        turned = UNDO[orientation](label)
+        save(tmp_path / "images" / f"{seed}.jpg", image_of(turned), exif=exif(orientation))
         tag = exif(orientation if mask_kind == "tagged" else 1)
-        save(tmp_path / "masks" / f"{seed}.png", label if mask_kind == "upright" else stored, exif=tag)
+        save(tmp_path / "masks" / f"{seed}.png", label if mask_kind == "upright" else turned, exif=tag)
     np.testing.assert_array_equal(labels_of(look(tmp_path)), truths)
 
 
@@ -325,55 +353,6 @@ def test_exif_rotation_without_evidence_asks(tmp_path):
     with pytest.raises(DataError, match=r"(?s)0\.png fits.*--masks-drawn-on"):
         look(tmp_path)
     np.testing.assert_array_equal(labels_of(look(tmp_path, masks_drawn_on="stored"))[0], UNDO[3](TRUTHS[0]))
-
-
-@pytest.mark.parametrize(
-    ("file", "text", "expected"),
-    [
-        ("a.txt", "\ufeffsky\r\n\r\nzone 2 \r\ntv/monitor, old", [("sky",), ("zone 2",), ("tv/monitor, old",)]),
-        ("a.txt", "0: sky\n1 traffic light\n7\tcafé", [("sky", 0), ("traffic light", 1), ("café", 7)]),
-        ("a.csv", "Pixel Value, Class\n0, sky\n1, road", [("sky", 0), ("road", 1)]),
-        ("a.csv", 'name;id\n"sky, blue";"0"\n;\nroad;1', [("sky, blue", 0), ("road", 1)]),
-        ("a.csv", "name,r,g,b\nsky,0,0,0\nroad, 255, 0, 16", [("sky", None, 0), ("road", None, "#ff0010")]),
-        ("a.txt", "# label:color_rgb:parts:actions\nroad:255,0,16::", [("road", None, "#ff0010")]),
-        ("a.csv", "Key\n\nID,Name,Notes,Colour\n1.0,road,2 lanes,#FF0010", [("road", 1, "#ff0010")]),
-        ("a.txt", "255 0 16\troad", [("road", None, "#ff0010")]),
-        ("a.json", '{"0": "sky", "3": "road"}', [("sky", 0), ("road", 3)]),
-        ("a.json", '{"classes": [{"title": "road", "color": "#FF0010"}]}', [("road", None, "#ff0010")]),
-    ],
-)
-def test_class_names_are_read_as_tools_write_them(tmp_path, file, text, expected):
-    (tmp_path / file).write_bytes(text.encode())
-    assert read_names(tmp_path / file) == [Named(*entry) for entry in expected]
-
-
-def test_class_names_stay_text_through_the_yaml(tmp_path):
-    names = ["no", "${oc.env:HOME}", '<b>"x"</b>: {y}, \\${z} 樹', "???"]
-    write_pairs(tmp_path, [label_of(seed, 4) for seed in range(3)])
-    (tmp_path / "classes.txt").write_text("\n".join(names), encoding="utf-8")
-    converted_labels(look(tmp_path), tmp_path / "out")
-    assert Dataset(tmp_path / "out").classes == names
-
-
-@pytest.mark.parametrize(
-    ("text", "names", "ignore"),
-    [("road\ntree", ["background", "road", "tree"], []), ("sky\nroad\nvoid", ["sky", "road"], [2])],
-)
-def test_a_list_of_names_may_lack_the_background_or_name_the_void(tmp_path, text, names, ignore):
-    write_pairs(tmp_path, TRUTHS)
-    (tmp_path / "labels.txt").write_text(text)
-    config = look(tmp_path).config
-    assert ([entry.name for entry in config.classes], config.ignore) == (names, ignore)
-
-
-@pytest.mark.parametrize(("stem", "last", "ignore"), [("0016E5_0", "bicyclist", [11]), ("frame", "class_11", [])])
-def test_11_is_void_in_camvid_alone(tmp_path, stem, last, ignore):
-    label = np.arange(12, dtype=np.uint8).reshape(3, 4).repeat(8, 0).repeat(8, 1)
-    for number in range(2):
-        save(tmp_path / f"train/{stem}{number}.png", image_of(label, number))
-        save(tmp_path / f"trainannot/{stem}{number}.png", label)
-    config = look(tmp_path, "train", "trainannot").config
-    assert (config.classes[-1].name, config.ignore) == (last, ignore)
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from recaffe.formats import datum
 from recaffe.formats.blobs import read_blob
 from recaffe.formats.database import open_database
 from recaffe.formats.files import read_json
-from tests.data.drawing import exif, image_of, label_of, look, save, with_palette, write_pairs
+from tests.data.drawing import exif, image_of, label_of, save, with_palette
 
 PRESETS = Path(__file__).parents[3] / "conf" / "dataset"
 SHAPES = DatasetConfig(shapes=ShapesConfig(train_images=6, val_images=2))
@@ -97,7 +97,7 @@ def test_camvid_keeps_its_files_bytes_and_ignores_11(tmp_path, camvid):
 @pytest.mark.parametrize("kind", ["grey", "16 bits", "alpha", "turned"])
 def test_a_stored_image_is_what_prediction_would_read(tmp_path, camvid, kind):
     image = image_of(label_of(0))
-    pictures = {"grey": image[..., 0], "16 bits": image[..., 0] * np.uint16(3), "alpha": image[..., [0, 1, 2, 0]]}
+    pictures = {"grey": image[..., 0], "16 bits": image[..., 0] * np.uint16(400), "alpha": image[..., [0, 1, 2, 0]]}
     path = save(
         tmp_path / "raw/train/a.png", pictures.get(kind, np.rot90(image)), exif=exif(1 if kind in pictures else 6)
     )
@@ -183,16 +183,6 @@ def test_the_audit_finds_missing_classes_and_an_image_in_two_splits(tmp_path, ca
     assert "a (train) = c (val)" in audit
     assert "missing from train, and so not learned: road, " in audit
     assert read_image(tmp_path / "out/audit.png").std() > 10
-
-
-def test_a_copy_of_a_held_out_image_is_not_trained_on(tmp_path):
-    write_pairs(tmp_path, [label_of(seed) for seed in range(6)])
-    found = look(tmp_path)
-    copy, *others = (pair for pair in found.pairs if pair.split == "train")
-    copy.image.write_bytes(next(pair for pair in found.pairs if pair.split == "val").image.read_bytes())
-    audit = convert_dataset(found.config, tmp_path / "out")
-    assert Dataset(tmp_path / "out").splits["train"].names == [pair.name for pair in others]
-    assert f"as copies of images in val: {copy.name}" in audit and "two splits" not in audit
 
 
 def test_the_mean_is_of_the_training_split(tmp_path, camvid):

@@ -1,5 +1,6 @@
 """The config's table of classes, applied to masks. Nothing is guessed here: a value that it lacks is an error."""
 
+import unicodedata
 from collections import Counter
 
 import numpy as np
@@ -8,7 +9,8 @@ from recaffe.data.config import DatasetConfig
 from recaffe.data.dataset import ignore_label_for
 from recaffe.data.overlays import voc_colour
 from recaffe.data.sources.blends import solid, unblend
-from recaffe.data.sources.masks import TRANSPARENT, Mask, Value, canonical, is_colour, rgb_of
+from recaffe.data.sources.masks import BACKGROUND, BLANK, NODATA, TRANSPARENT, Mask, Value, canonical, is_colour, rgb_of
+from recaffe.data.sources.painted import new_colours
 from recaffe.errors import ConfigError, DataError, listed
 
 MAX_CLASSES = 4096
@@ -21,7 +23,7 @@ _MOST_SOLID_BLEND = 100
 class ClassTable:
     def __init__(self, config: DatasetConfig) -> None:
         self._config = config
-        self.names = [str(entry.name).strip() for entry in config.classes]
+        self.names = [unicodedata.normalize("NFC", str(entry.name).strip()) for entry in config.classes]
         if not 2 <= len(self.names) <= MAX_CLASSES:
             raise ConfigError(f"dataset.classes has {len(self.names)} entries. List from 2 to {MAX_CLASSES:,} classes.")
         [(name, count)] = Counter(self.names).most_common(1)
@@ -48,23 +50,32 @@ class ClassTable:
                     )
                 if self._labels.setdefault(canonical(value), label) != label:
                     raise ConfigError(f"dataset.classes and ignore give the value {value!r} two meanings. Remove one.")
+        leading = {canonical(value) for entry in config.classes for value in entry.values[:1]}
+        self._despite_tags = set() if NODATA in self._labels else leading
+        """A class's own number stays that class, unless the table says what becomes of nodata."""
+        self._labels.setdefault(NODATA, ignore_label)
 
     def label(self, mask: Mask) -> np.ndarray:
         """H×W class indices, with the ignore label."""
+        if mask.nodata is not None and mask.nodata not in self._despite_tags:
+            mask = mask.with_nodata_named()
         if self._config.palettes == "colours":
             mask = mask.by_colour()
         is_unknown = np.array([value not in self._labels for value in mask.values])
         if self._config.blended_edges and _may_be_blended(mask, is_unknown) and (known := self._painted_values(mask)):
             nearest, is_far = unblend(mask.regions, mask.values, known)
             is_unknown = mask.count(is_far & solid(mask.regions)) > _MOST_SOLID_BLEND
+            if new := new_colours(mask, known):
+                is_unknown = np.array([value in new for value in mask.values])
             if not is_unknown.any():
                 return self._labels_of(known)[nearest]
         if not is_unknown.any():
             return self._labels_of(mask.values)[mask.regions]
         shown = listed([repr(mask.values[region]) for region in np.flatnonzero(is_unknown)], 8)
-        raise DataError(
-            f"no class has the value {shown}. Add it to dataset.classes or dataset.ignore, or mend the mask."
-        )
+        remedy = "Add it to dataset.classes or dataset.ignore, or mend the mask."
+        if mask.is_annotation and mask.encoding != BLANK and BACKGROUND not in self._labels:
+            remedy += f" The files are read as {mask.encoding}; `recaffe init` writes a table of classes for that."
+        raise DataError(f"no class has the value {shown}. {remedy}")
 
     def _labels_of(self, values: list[Value]) -> np.ndarray:
         return np.array([self._labels[value] for value in values], self._label_type)

@@ -5,16 +5,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from recaffe.data.config import DatasetConfig
-from recaffe.data.overlays import voc_colour
-from recaffe.data.sources import shapes
-from recaffe.data.sources.class_table import ClassTable
-from recaffe.data.sources.listings import assign_splits
-from recaffe.data.sources.pairing import pair_up
-from recaffe.data.sources.source import Loaded, Pair, Sample, Source, training_copies_of_val
-from recaffe.errors import AbsentError, DataError, fault_list, located
+from recaffe.data.sources.export import Files
+from recaffe.data.sources.listings import assign_splits, find_split_lists
+from recaffe.data.sources.readers import matlab
+from recaffe.data.sources.readers.registry import read_export, refuse_unpaired
+from recaffe.data.sources.source import Pair
+from recaffe.data.sources.splits.groups import group_table
+from recaffe.errors import AbsentError, ConfigError, DataError, fault_list
 from recaffe.formats.lists import names_a_file, numbered_lines
 
 SEG11VALID = Path(__file__).with_name("seg11valid.txt")
@@ -30,20 +28,18 @@ _SBD_SOURCE = (
 _SOURCES = {"camvid": _CAMVID_SOURCE, "voc": _VOC_SOURCE, "sbd": _SBD_SOURCE}
 
 
-def open_source(config: DatasetConfig) -> Source:
-    if config.layout == "shapes":
-        return _shapes(config)
-    return paired_source(config, find_pairs(config))
-
-
 def source_files(config: DatasetConfig) -> dict[str, Path]:
     """The raw files that decide what conversion writes, each under its part in that, wherever it lies."""
     if config.layout == "shapes":
         return {}
     files = {}
     for index, pair in enumerate(find_pairs(config)):
-        for role, path in ("image", pair.image), ("mask", pair.mask):
+        for role, path in ("image", pair.image), ("mask", pair.mask), *enumerate(pair.also):
             files[f"{index} {pair.split} {pair.name} {role}{path.suffix.lower()}"] = path
+    if config.format.endswith(".py"):
+        files["reader"] = Path(config.format)
+    if table := group_table(config):
+        files["groups"] = table[0]
     return files
 
 
@@ -69,60 +65,37 @@ def first_missing(root: Path, parts: Iterable[str]) -> Path | None:
     return next((root / part for part in parts if not is_there(root / part)), None)
 
 
-def find_pairs(config: DatasetConfig) -> list[Pair]:
+def find_pairs(config: DatasetConfig, notes: list[str] | None = None) -> list[Pair]:
+    """Those that the files leave to `val_fraction` are in `train`."""
     for key, parts in places_of(config).items():
         if missing := first_missing(Path(getattr(config, key)), parts):
             source = _VOC_SOURCE if key == "voc_root" else _SOURCES.get(config.layout)
             advice = f" {source} to {getattr(config, key)}." if source else ""
             raise AbsentError(f'The dataset "{config.name}" has nothing at {missing}.{advice}')
-    return _LAYOUTS[config.layout](config)
+    return _own(config, [] if notes is None else notes) if config.layout == "own" else _LAYOUTS[config.layout](config)
 
 
-def paired_source(config: DatasetConfig, pairs: list[Pair]) -> Source:
-    table = ClassTable(config)
-
-    def load(pair: Pair) -> Loaded:
-        image, mask, ways = pair.read()
-        if len(ways) > 1 and config.masks_drawn_on is None:
-            raise DataError(
-                f"EXIF turns {pair.image}, and its mask fits both ways. Set dataset.masks_drawn_on to upright if "
-                "it was drawn on the image as viewers show it, or else to stored."
-            )
-        regions = ways.get(config.masks_drawn_on or "", next(iter(ways.values())))
-        with located(f"{pair.mask}, {pair.coco.file_name}" if pair.coco else pair.mask):
-            label = table.label(replace(mask, regions=regions))
-        caffe_reads_it = image.format in ("JPEG", "PNG") and image.is_plain()
-        return Loaded(image.pixels(), label, image.content if caffe_reads_it else None)
-
-    # A split that the user made stays as it is, and the audit reports its copies.
-    copies = training_copies_of_val(pairs) if config.val_fraction else set()
-    samples = [Sample(pair.name, pair.split, partial(load, pair)) for pair in pairs if pair.image not in copies]
-    return Source(table.names, table.palette, samples, [pair.name for pair in pairs if pair.image in copies])
+def _own(config: DatasetConfig, notes: list[str]) -> list[Pair]:
+    pairs = _checked_pairs(config)
+    if config.val_fraction and not config.split_lists:
+        config = replace(config, split_lists=find_split_lists(pairs, config, notes))
+    return assign_splits(pairs, config)
 
 
-def _shapes(config: DatasetConfig) -> Source:
-    def load(*seed: int) -> Loaded:
-        return Loaded(*shapes.draw_scene(np.random.default_rng(seed)))
-
-    counts = {"train": config.shapes.train_images, "val": config.shapes.val_images}
-    samples = [
-        Sample(f"{split}-{index:04d}", split, partial(load, config.shapes.seed % 2**32, stream, index))
-        for stream, (split, count) in enumerate(counts.items())
-        for index in range(count)
-    ]
-    return Source(list(shapes.CLASSES), [voc_colour(index) for index in range(len(shapes.CLASSES))], samples)
-
-
-def _own(config: DatasetConfig) -> list[Pair]:
-    return assign_splits(pair_up(config).checked(config), config)
+def _checked_pairs(config: DatasetConfig) -> list[Pair]:
+    export = read_export(Files(config))
+    refuse_unpaired(export, config)
+    if export.readings:
+        raise ConfigError(f"dataset.read_as is not set. For these files, give {' or '.join(export.readings)}.")
+    return export.pairs
 
 
 def _camvid(config: DatasetConfig) -> list[Pair]:
     pairs = []
     for split in ("train", "val", "test"):
         if Path(config.root, split).is_dir():
-            folders = replace(config, images=split, masks=[f"{split}annot"])
-            pairs += [replace(pair, split=split) for pair in pair_up(folders).checked(folders)]
+            folders = replace(config, images=split, masks=[f"{split}annot"], format="folders")
+            pairs += [replace(pair, split=split) for pair in _checked_pairs(folders)]
     return pairs
 
 
@@ -134,10 +107,11 @@ def _voc(config: DatasetConfig) -> list[Pair]:
 def _sbd(config: DatasetConfig) -> list[Pair]:
     root, voc_root = Path(config.root), Path(config.voc_root)
     train = _pairs_by_id(root / "train.txt", "train", root / "img", root / "cls", ".mat")
+    train = [replace(pair, draw=partial(matlab.mask_in, pair.mask, "GTcls.Segmentation")) for pair in train]
     return train + _voc_pairs(voc_root, SEG11VALID, "val")
 
 
-_LAYOUTS: dict[str, Callable[[DatasetConfig], list[Pair]]] = {"camvid": _camvid, "voc": _voc, "sbd": _sbd, "own": _own}
+_LAYOUTS: dict[str, Callable[[DatasetConfig], list[Pair]]] = {"camvid": _camvid, "voc": _voc, "sbd": _sbd}
 
 
 def _voc_pairs(root: Path, ids: Path, split: str) -> list[Pair]:

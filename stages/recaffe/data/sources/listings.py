@@ -19,6 +19,7 @@ from recaffe.errors import ConfigError, DataError, fault_list, suggestion
 from recaffe.formats.lists import names_a_file, numbered_lines
 
 _FILE_SUFFIXES = MASK_SUFFIXES | {".json"}
+_SPLIT_LIST_FOLDERS = (".", "ImageSets/Segmentation", "splits", "lists")
 _EXTENSION = "|".join(map(re.escape, sorted(_FILE_SUFFIXES)))
 _TWO_PATHS = re.compile(rf'("?.+?(?:{_EXTENSION})"?)[\s,;]+(.+(?:{_EXTENSION})"?)', re.IGNORECASE)
 
@@ -32,10 +33,12 @@ class PathIndex:
             self._by_stem[naming.folded(path.stem)].append(path)
             self._by_folder_and_stem[naming.folded(path.parent.name), naming.folded(path.stem)].append(path)
 
+    def has(self, text: str) -> bool:
+        return _stem(naming.as_path(naming.folded(text))) in self._by_stem
+
     def find(self, text: str, near: Path | None = None, split: str | None = None) -> Path | None:
         """The one file that fits best: by its folders, then by lying `near`, by its split and by its extension."""
         wanted = naming.as_path(naming.folded(text))
-        stem = wanted.stem if wanted.suffix in _FILE_SUFFIXES else wanted.name
 
         def fit(path: Path) -> tuple[int, ...]:
             folders = map(naming.folded, reversed(path.parent.parts))
@@ -44,11 +47,17 @@ class PathIndex:
             in_split = split is not None and naming.split_of_folder(path) == split
             return shared, is_near, path.parent == near, in_split, path.suffix.lower() == wanted.suffix
 
-        namesakes = self._by_folder_and_stem.get((wanted.parent.name, stem)) or self._by_stem.get(stem, [])
+        namesakes = self._by_folder_and_stem.get((wanted.parent.name, _stem(wanted))) or self._by_stem.get(
+            _stem(wanted), []
+        )
         candidates = sorted(namesakes, key=fit, reverse=True)
         if len(candidates) > 1 and fit(candidates[0]) == fit(candidates[1]):
             raise DataError(f'"{text}" could be {candidates[0]} or {candidates[1]}. Write it with its folder.')
         return candidates[0] if candidates else None
+
+
+def _stem(path: PurePath) -> str:
+    return path.stem if path.suffix in _FILE_SUFFIXES else path.name
 
 
 def is_list(path: Path) -> bool:
@@ -87,21 +96,45 @@ def listed_pairs(path: Path, image_folder: Path) -> list[Pair]:
 
 
 def assign_splits(pairs: list[Pair], config: DatasetConfig) -> list[Pair]:
-    """By the config's lists, which leave out what they do not name; then some of `train` goes to `val`."""
+    """By the config's lists, and otherwise as the pairs have them. What has none is in `train`."""
     if config.split_lists:
         pairs = _listed_splits(pairs, config)
     elif all(pair.split not in ("", "train") for pair in pairs):  # A lone "val.json" or "test/" is all that there is.
         pairs = [replace(pair, split="") for pair in pairs]
+    pairs = [pair if pair.split else replace(pair, split="train") for pair in pairs]
+    return sorted(pairs, key=lambda pair: (pair.name, pair.image))
 
-    def split_of(pair: Pair) -> str:
-        if pair.split in ("val", "test"):
-            return pair.split
-        return "val" if naming.name_hash(pair.name) < config.val_fraction else "train"
 
-    return sorted((replace(pair, split=split_of(pair)) for pair in pairs), key=lambda pair: (pair.name, pair.image))
+def find_split_lists(pairs: list[Pair], config: DatasetConfig, notes: list[str]) -> dict[str, str]:
+    """Files such as train.txt and val.txt, unless the pairs have a `val` by other means."""
+    for folder in () if any(pair.split == "val" for pair in pairs) else _SPLIT_LIST_FOLDERS:
+        files = sorted(Path(config.root, folder).glob("*.[tT][xX][tT]"))
+        lists = {
+            split: Path(folder, file.name).as_posix() for file in files if (split := naming.split_named(file.stem))
+        }
+        if not lists.keys() & {"train", "val"}:
+            continue
+        # Lists that name any of these images are meant for them, so a bad line is an error, not a reason to split anew.
+        if used := {pair.image for pair in _named(pairs, replace(config, split_lists=lists, skip_unpaired=True))}:
+            notes.append(
+                f"The split follows {', '.join(lists.values())}, naming {len(used):,} of {len(pairs):,} images."
+            )
+            return lists
+        notes.append(
+            f"The split lists are not used, because they name none of the images: {', '.join(lists.values())}."
+        )
+    return {}
 
 
 def _listed_splits(pairs: list[Pair], config: DatasetConfig) -> list[Pair]:
+    """A list for `train` leaves out what no list names, but for a folder of `test` images."""
+    listed = _named(pairs, config)
+    named, lists = {pair.image for pair in listed}, config.split_lists
+    others = [pair for pair in pairs if pair.image not in named]
+    return listed + [pair for pair in others if (pair.split if pair.split == "test" else "train") not in lists]
+
+
+def _named(pairs: list[Pair], config: DatasetConfig) -> list[Pair]:
     by_image = {pair.image: pair for pair in pairs}
     index = PathIndex(by_image)
     listed, faults = [], []

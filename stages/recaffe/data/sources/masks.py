@@ -1,16 +1,15 @@
 """Mask files of any encoding, read as regions and the value that each region has."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, replace
-from functools import reduce
 from io import BytesIO
-from operator import getitem
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from recaffe.data.images import IMAGE_SUFFIXES, ImageFile, upright
+from recaffe.data.images import IMAGE_SUFFIXES, WHOLE, ImageFile, Raster, TiffImage, Window, open_image, upright
 from recaffe.data.overlays import Colour
 from recaffe.errors import DataError, FormatError
 from recaffe.formats.files import read_bytes
@@ -20,10 +19,24 @@ MASK_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
 Value = int | str
 """A number, "#rrggbb", "transparent", or an annotation's label. A grey is always its number: 255, not "#ffffff"."""
 
-TRANSPARENT = "transparent"
-ANNOTATIONS = ("LabelMe", "COCO")
+TRANSPARENT, NODATA = "transparent", "nodata"
+BACKGROUND, IGNORE = "_background_", "__ignore__"
+"""LabelMe's labels for them, which we use for all annotations."""
+
+BLANK = "none"
+PICTURES = ("number", "colour", "palette")
+"""The encodings of masks that hold numbers or colours, and not names."""
 
 _HEX_COLOUR = re.compile("#[0-9a-fA-F]{6}")
+
+
+@dataclass(frozen=True)
+class Named:
+    """A class, as a file of names or an export declares it."""
+
+    name: str
+    number: int | None = None
+    colour: Value | None = None
 
 
 @dataclass(frozen=True)
@@ -32,16 +45,18 @@ class Mask:
     """H×W positions in `values`."""
     values: list[Value]
     encoding: str
-    """number, colour, palette, LabelMe or COCO."""
+    """One of `PICTURES`, `BLANK`, or the title of a format of annotations."""
     colours: list[Value] | None = None
     """What a palette gives for each of the values."""
     lossy: bool = False
     upright: bool = False
     """Known to fit the image as viewers show it."""
+    nodata: Value | None = None
+    """The value that the file's tag calls nodata."""
 
     @property
     def is_annotation(self) -> bool:
-        return self.encoding in ANNOTATIONS
+        return self.encoding not in PICTURES
 
     def count(self, where: np.ndarray | None = None) -> np.ndarray:
         """Pixels for each value, over the whole mask or only `where`."""
@@ -49,6 +64,24 @@ class Mask:
 
     def by_colour(self) -> "Mask":
         return replace(self, values=self.colours, colours=None) if self.colours else self
+
+    def with_nodata_named(self) -> "Mask":
+        def named(items: list[Value]) -> list[Value]:
+            return [NODATA if value == self.nodata else item for value, item in zip(self.values, items, strict=True)]
+
+        return replace(self, values=named(self.values), colours=self.colours and named(self.colours))
+
+    def cut(self, window: Window) -> "Mask":
+        regions, held = _distinct(self.regions[window])
+        colours = self.colours and [self.colours[place] for place in held]
+        return replace(self, regions=regions, values=[self.values[place] for place in held], colours=colours)
+
+    def as_one_class(self) -> "Mask":
+        """For masks that give each object a number or a colour: all objects become 1."""
+        values = [value if value in (0, TRANSPARENT, NODATA, self.nodata) else 1 for value in self.values]
+        distinct = list(dict.fromkeys(values))
+        regions = np.array([distinct.index(value) for value in values], np.uint8)[self.regions]
+        return Mask(regions, distinct, "number", upright=self.upright, nodata=self.nodata)
 
 
 def colour_value(red: int, green: int, blue: int) -> Value:
@@ -69,26 +102,39 @@ def rgb_of(value: Value) -> Colour:
 
 def canonical(value: Value) -> Value:
     """One spelling for a value as a user types it."""
-    value = value.strip() if isinstance(value, str) else value
+    value = unicodedata.normalize("NFC", value.strip()) if isinstance(value, str) else value
     if isinstance(value, str) and re.fullmatch("0|-?[1-9][0-9]*", value):
         return int(value)
     return colour_value(*rgb_of(value)) if is_colour(value) else value
 
 
+def named_class(name: str, colour: str | None) -> Named:
+    return Named(name.strip(), colour=colour.lower() if colour and is_colour(colour) else None)
+
+
+def blank_mask(image: Raster) -> Mask:
+    return Mask(np.zeros(image.size, np.uint8), [BACKGROUND], BLANK, upright=True)
+
+
 def read_mask(path: Path) -> Mask:
-    if path.suffix.lower() in (".npy", ".mat"):
-        return _numbers(_read_array(path), path)
-    file = ImageFile.read(path)
+    return number_mask(_read_array(path), path) if path.suffix.lower() == ".npy" else mask_of(open_image(path))
+
+
+def mask_of(file: Raster, window: Window = WHOLE) -> Mask:
+    """Only a TIFF is read by windows."""
+    if isinstance(file, TiffImage):
+        return _tiff_mask(file, window)
+    assert isinstance(file, ImageFile)
     if file.mode == "P" or file.format == "GIF":
         mask = _palette_mask(file)
     else:
         pixels = file.decode(cv2.IMREAD_UNCHANGED)
-        mask = _numbers(pixels, path) if pixels.ndim == 2 else _colour_mask(pixels, path)
+        mask = number_mask(pixels, file.place) if pixels.ndim == 2 else _colour_mask(pixels, file.place)
     lossy = file.format in ("JPEG", "MPO", "AVIF") or file.content[8:16] == b"WEBPVP8 "
     return replace(mask, lossy=lossy, upright=file.orientation != 1)
 
 
-def alignments(mask: Mask, image: ImageFile) -> dict[str, np.ndarray]:
+def alignments(mask: Mask, image: Raster) -> dict[str, np.ndarray]:
     """The mask's regions over the upright image, for each way it may have been drawn: `upright` or `stored`."""
     ways = {}
     if mask.regions.shape == image.size:
@@ -100,34 +146,42 @@ def alignments(mask: Mask, image: ImageFile) -> dict[str, np.ndarray]:
     return ways
 
 
-def read_matrix(path: Path, *keys: str) -> np.ndarray:
-    """The array in a NumPy file; or one in a MATLAB file, by its variable and then its fields."""
-    content = BytesIO(read_bytes(path))
-    try:
-        if path.suffix.lower() == ".npy":
-            return np.lib.format.read_array(content, allow_pickle=False)
-        from scipy.io import loadmat
-
-        return np.asarray(reduce(getitem, keys, loadmat(content, simplify_cells=True)))
-    except Exception as error:  # Neither reader has an error type of its own.
-        wanted = "mask" if path.suffix.lower() == ".npy" else ".".join(keys)
-        raise FormatError(f"{path} is damaged, or holds no {wanted} ({error!r}). Get the file again.") from None
+def number_mask(array: np.ndarray, place: object) -> Mask:
+    """NaN is nodata."""
+    regions, values = _distinct(np.nan_to_num(array, nan=np.inf) if array.dtype.kind == "f" else array)
+    if not (values[np.isfinite(values)] % 1 == 0).all():
+        raise DataError(f"{place} holds values that are not whole numbers. Save one class number for each pixel.")
+    return Mask(regions, [int(value) if np.isfinite(value) else NODATA for value in values], "number")
 
 
 def _read_array(path: Path) -> np.ndarray:
-    """NumPy's format, or SBD's."""
-    array = read_matrix(path, "GTcls", "Segmentation")
+    content = BytesIO(read_bytes(path))
+    try:
+        array = np.lib.format.read_array(content, allow_pickle=False)
+    except Exception:  # NumPy has no error type for it.
+        raise FormatError(f"{path} is damaged, or holds no plain array. Save the mask again.") from None
     array = array[..., 0] if array.shape[2:] == (1,) else array
     if array.ndim != 2 or array.dtype.kind not in "biuf" or not array.size:
         raise DataError(f"{path} holds {array.dtype} of shape {array.shape}. Save one class number for each pixel.")
     return array
 
 
-def _numbers(array: np.ndarray, path: Path) -> Mask:
-    regions, values = _distinct(array)
-    if not (np.isfinite(values) & (values % 1 == 0)).all():
-        raise DataError(f"{path} holds values that are not whole numbers. Save one class number for each pixel.")
-    return Mask(regions, [int(value) for value in values], "number")
+def _tiff_mask(file: TiffImage, window: Window) -> Mask:
+    """By the stored numbers, however a viewer would show them."""
+    numbers = file.numbers(window)
+    numbers = numbers * np.uint8(255) if numbers.dtype == bool else numbers
+    if numbers.shape[2] == 1:
+        mask = number_mask(numbers[..., 0], file.place)
+    elif len(file.data_bands) in (1, 3) and numbers.dtype in (np.uint8, np.uint16):
+        order = [*np.broadcast_to(file.data_bands[::-1], 3), *([] if file.alpha is None else [file.alpha])]
+        mask = _colour_mask(np.take(numbers, order, axis=2), file.place)
+    else:
+        raise DataError(f"{file.place} has {numbers.shape[2]} bands. Save a mask as one class number for each pixel.")
+    if file.palette is not None:
+        colours = [colour_value(*file.palette[int(value)].tolist()) for value in mask.values]
+        mask = replace(mask, encoding="palette", colours=colours)
+    tagged = (value for value in mask.values if isinstance(value, int) and file.is_nodata(np.array(float(value))))
+    return replace(mask, lossy=file.is_lossy, nodata=next(tagged, None) if file.nodata is not None else None)
 
 
 def _palette_mask(file: ImageFile) -> Mask:
@@ -140,13 +194,13 @@ def _palette_mask(file: ImageFile) -> Mask:
     return Mask(regions, used.tolist(), "palette", colours)
 
 
-def _colour_mask(pixels: np.ndarray, path: Path) -> Mask:
+def _colour_mask(pixels: np.ndarray, place: object) -> Mask:
     blue, green, red, *alpha = cv2.split(pixels)
     is_grey = np.array_equal(blue, green) and np.array_equal(green, red)
     # Some writers leave alpha at zero under a drawing, which then is all that counts.
     has_holes = bool(alpha) and not alpha[0].all() and (alpha[0].any() or (pixels == pixels[0, 0]).all())
     if is_grey and not has_holes:
-        return replace(_numbers(red, path), encoding="colour")
+        return replace(number_mask(red, place), encoding="colour")
     if pixels.dtype == np.uint16:
         blue, green, red = (np.right_shift(channel, 8) for channel in (blue, green, red))
     codes = red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue.astype(np.int32)

@@ -61,6 +61,12 @@ def says_mask(name: str) -> bool:
     return any(_MASK_WORD.fullmatch(word) for word in words_of(name))
 
 
+def ends_in_mask_number(name: str) -> bool:
+    """As "a_mask_2" does."""
+    words = words_of(name) if name[-1:].isdigit() or name.endswith(")") else []
+    return len(words) > 1 and bool(_MASK_WORD.fullmatch(words[-2]))
+
+
 def folder_says_mask(path: PurePath) -> bool:
     """The nearest folder that gives a role decides."""
     for name in reversed(path.parent.parts):
@@ -97,5 +103,5 @@ def sample_name(path: PurePath) -> str:
 
 
 def name_hash(name: str) -> float:
-    """From 0 to 1. It depends on this name alone, so adding images moves no other between the splits."""
+    """From 0 to 1. It depends on this name alone."""
     return int.from_bytes(hashlib.sha256(folded(name).encode()).digest()[:6]) / 2**48

@@ -1,6 +1,5 @@
 """What to know about a dataset before training on it: class counts, gaps, leaks between splits, and a look."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +9,6 @@ import numpy as np
 
 from recaffe.data.dataset import SPLITS
 from recaffe.data.overlays import overlay, thumbnail, to_rgb
-from recaffe.data.parallel import all_or_faults, ordered_attempts
 from recaffe.data.sheets import contact_sheet
 from recaffe.data.sources.source import Sample, Source
 from recaffe.errors import fault_list, listed
@@ -20,29 +18,13 @@ _SHEET_PAIRS_PER_ROW = 3
 _SHOWN_NAMES = 10
 
 
-@dataclass(frozen=True)
-class Measures:
-    """All that the audit keeps of one image."""
-
-    classes: np.ndarray
-    pixels: np.ndarray
-    area: int
-    digest: bytes
-
-    @classmethod
-    def of(cls, image: np.ndarray, label: np.ndarray, class_count: int) -> "Measures":
-        counts = np.bincount(label.ravel())[:class_count]
-        classes = np.flatnonzero(counts)
-        digest = hashlib.sha1(np.ascontiguousarray(image).data, usedforsecurity=False).digest()
-        return cls(classes, counts[classes], label.size, digest)
-
-
 @dataclass
 class SplitFacts:
     class_pixels: list[int]
     images_with: list[list[int]]
     ignored_pixels: int = 0
     names: list[str] = field(default_factory=list)
+    groups: list[int] = field(default_factory=list)
 
 
 class Audit:
@@ -50,8 +32,12 @@ class Audit:
         self._source, self.classes, self.palette = source, source.classes, source.palette
         self.splits: dict[str, SplitFacts] = {}
         self._copies: dict[bytes, list[tuple[str, str]]] = defaultdict(list)
+        for split in SPLITS:
+            for sample in source.split(split):
+                self._add(sample)
 
-    def add(self, split: str, name: str, measures: Measures) -> None:
+    def _add(self, sample: Sample) -> None:
+        split, name, measures = sample.split, sample.name, sample.measures
         if split not in self.splits:
             self.splits[split] = SplitFacts([0] * len(self.classes), [[] for _ in self.classes])
         facts = self.splits[split]
@@ -61,14 +47,14 @@ class Audit:
             facts.images_with[index].append(position)
         facts.ignored_pixels += measures.area - int(measures.pixels.sum())
         facts.names.append(name)
+        facts.groups.append(sample.group)
         self._copies[measures.digest].append((split, name))
 
     def report(self) -> str:
         counts = ", ".join(f"{len(facts.names):,} in {split}" for split, facts in self.splits.items())
         warnings = [f"Warning: {warning}" for warning in self.warnings()]
-        if self._source.left_out:
-            counts += f"\nLeft out of train, as copies of images in val: {listed(self._source.left_out, _SHOWN_NAMES)}"
-        return "\n".join([f"Images: {counts}", "", self._table(), "", *warnings]).strip()
+        bands = [f"Bands: {self._source.bands}"] if self._source.bands else []
+        return "\n".join([f"Images: {counts}", *bands, *self._source.notes, "", self._table(), "", *warnings]).strip()
 
     def warnings(self) -> list[str]:
         warnings = []
@@ -82,7 +68,7 @@ class Audit:
                 "  " + " = ".join(f"{name} ({split})" for split, name in copies[:_SHOWN_NAMES]) for copies in leaks
             ]
             warnings.append(f"images that are in two splits, which flatters the scores:\n{fault_list(lines)}")
-        return warnings
+        return warnings + self._source.warnings
 
     def sheet(self) -> np.ndarray:
         """Images beside their overlays, as RGB."""
@@ -123,20 +109,6 @@ class Audit:
             for row, count, holders in zip(rows[1:], pixels, images, strict=True):
                 row += [f"{count:,}", f"{count / total:.2%}", holders]
         return text_table(rows)
-
-
-def audit_samples(source: Source) -> Audit:
-    """The audit of a dataset that has not been converted."""
-
-    def measure(sample: Sample) -> Measures:
-        loaded = sample.load()
-        return Measures.of(loaded.image, loaded.label, len(source.classes))
-
-    audit = Audit(source)
-    samples = [sample for split in SPLITS for sample in source.split(split)]
-    for sample, measures in zip(samples, all_or_faults(ordered_attempts(measure, samples)), strict=True):
-        audit.add(sample.split, sample.name, measures)
-    return audit
 
 
 def text_table(rows: Sequence[Sequence[str]], left_columns: int = 1) -> str:

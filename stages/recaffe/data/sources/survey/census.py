@@ -1,5 +1,6 @@
 """What one mask holds: its values, and for each the evidence that it was painted and not blended."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,55 +8,25 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
+from recaffe.data.images import Raster
 from recaffe.data.parallel import all_or_faults, ordered_attempts
 from recaffe.data.sources.blends import (
-    NOISE,
-    SAME_COLOUR,
     colours_of,
     in_between,
-    is_mixture,
-    offsets_from,
-    on_colour_edge,
-    picture_of,
-    smooth,
     solid,
 )
-from recaffe.data.sources.masks import ANNOTATIONS, TRANSPARENT, Mask, Value, is_colour
+from recaffe.data.sources.masks import BLANK, PICTURES, Mask, Value, is_colour
+from recaffe.data.sources.painted import PATCH, Tally, painted_tallies, tallies_of
 from recaffe.data.sources.source import Pair
 from recaffe.errors import DataError
 
 _BRIGHT = 64
 _MANY_VALUES = 16
-_PATCH = 9
-"""The fewest pixels that show a painted colour in a blended mask."""
-_SOLID_AREA = 30
-"""Solid pixels enough to show a class of its own, even close to another's colour."""
-
-
-@dataclass(frozen=True, slots=True)
-class Tally:
-    value: Value
-    pixels: int
-    solid: int
-    """Pixels inside an area of this value."""
-    edge: int
-    """Pixels where two other values meet."""
-    smooth: int
-    """Pixels inside an area of nearly this value."""
-
-    @property
-    def is_area(self) -> bool:
-        return 10 * self.solid >= self.pixels
-
-    def __add__(self, other: "Tally") -> "Tally":
-        pixels, solid, edge = self.pixels + other.pixels, self.solid + other.solid, self.edge + other.edge
-        return Tally(self.value, pixels, solid, edge, self.smooth + other.smooth)
 
 
 @dataclass(frozen=True, slots=True)
 class Census:
-    path: Path
-    split: str
+    pair: Pair
     size: tuple[int, int]
     encoding: str
     tallies: list[Tally]
@@ -65,6 +36,11 @@ class Census:
     drawn_on: str | None
     """For an image that EXIF turns: `upright` or `stored`, if the sizes or the outlines tell."""
     fits_both_ways: bool
+    nodata: Value | None
+
+    @property
+    def path(self) -> str:
+        return self.pair.place
 
     @property
     def values(self) -> list[Value]:
@@ -72,7 +48,7 @@ class Census:
 
     @property
     def is_annotation(self) -> bool:
-        return self.encoding in ANNOTATIONS
+        return self.encoding not in PICTURES
 
     def by_colour(self) -> "Census":
         if self.encoding != "palette":
@@ -94,15 +70,14 @@ def take_census(pair: Pair, holds_indices: bool = False) -> Census:
     blended = not is_exact and _is_blended(mask.by_colour(), pixels, inside, pair.mask)
     if blended:
         mask = mask.by_colour()
-        tallies = _blended_tallies(mask, pixels, inside)
+        tallies = painted_tallies(mask)
     else:
-        tallies = _tallies(mask, pixels, inside, mask.count(in_between(mask.regions)), inside)
+        tallies = tallies_of(mask, pixels, inside, mask.count(in_between(mask.regions)), inside)
     drawn_on = None
     if image.orientation != 1 and not mask.upright and (len(ways) > 1 or image.size != image.stored_size):
-        drawn_on = _better_fit(ways, image.pixels()) if len(ways) > 1 else next(iter(ways))
+        drawn_on = better_fit(ways, image) if len(ways) > 1 else next(iter(ways))
     return Census(
-        pair.mask,
-        pair.split,
+        pair,
         image.size,
         mask.encoding,
         tallies,
@@ -110,20 +85,21 @@ def take_census(pair: Pair, holds_indices: bool = False) -> Census:
         blended,
         drawn_on,
         len(ways) > 1,
+        mask.nodata,
     )
 
 
-def take_censuses(pairs: list[Pair]) -> list[Census]:
+def take_censuses(pairs: Iterable[Pair], expected: int) -> list[Census]:
     outcomes = ordered_attempts(take_census, pairs)
-    censuses = all_or_faults(tqdm(outcomes, "Reading masks", len(pairs), leave=False, unit="mask", disable=None))
-    if len(kinds := {census.is_annotation: census.path for census in censuses}) > 1:
+    censuses = all_or_faults(tqdm(outcomes, "Reading masks", expected, leave=False, unit="mask", disable=None))
+    if len(kinds := {census.is_annotation: census.pair.mask for census in censuses if census.encoding != BLANK}) > 1:
         raise DataError(f"{kinds[True]} has outlines, but {kinds[False]} is a picture. Give masks of one kind.")
 
     # Alone, a mask with a speck of class 101 beside an area of class 100 looks like JPEG's noise.
     clean = totals([census for census in censuses if not census.blended])
     areas = {value for value, tally in clean.items() if isinstance(value, int) and tally.is_area}
     if sum(value + 1 in areas for value in areas) > 2:
-        return [take_census(pair, True) if old.blended else old for pair, old in zip(pairs, censuses, strict=True)]
+        return [take_census(old.pair, True) if old.blended else old for old in censuses]
     return censuses
 
 
@@ -132,22 +108,6 @@ def totals(censuses: list[Census]) -> dict[Value, Tally]:
     for tally in (tally for census in censuses for tally in census.tallies):
         summed[tally.value] = summed[tally.value] + tally if tally.value in summed else tally
     return summed
-
-
-def clusters(tallies: list[Tally]) -> list[list[Tally]]:
-    """Near colours together, each group led by the one with most evidence."""
-    tallies = sorted(tallies, key=lambda tally: (tally.solid, tally.pixels - tally.edge), reverse=True)
-    colours = colours_of([tally.value for tally in tallies])
-    reach = np.array([SAME_COLOUR if tally.solid >= _SOLID_AREA else NOISE for tally in tallies])
-    is_clear = np.array([tally.value == TRANSPARENT for tally in tallies])
-    waiting = np.arange(len(tallies))
-    groups = []
-    while len(waiting):
-        near = np.abs(colours[waiting] - colours[waiting[0]]).max(axis=1) <= reach[waiting]
-        near &= is_clear[waiting] == is_clear[waiting[0]]
-        groups.append([tallies[index] for index in waiting[near]])
-        waiting = waiting[~near]
-    return groups
 
 
 def _is_blended(mask: Mask, pixels: np.ndarray, inside: np.ndarray, path: Path) -> bool:
@@ -177,7 +137,7 @@ def _refuse_compressed_indices(mask: Mask, path: Path) -> None:
     """Wide flat areas of two small numbers are classes that lie closer together than JPEG's noise."""
     wide = mask.count(cv2.erode(solid(mask.regions).view(np.uint8), np.ones((5, 5), np.uint8)) > 0)
     small = [
-        value for value, count in zip(mask.values, wide, strict=True) if value in range(_BRIGHT // 2) and count > _PATCH
+        value for value, count in zip(mask.values, wide, strict=True) if value in range(_BRIGHT // 2) and count > PATCH
     ]
     if len(small) > 1:
         raise DataError(
@@ -186,47 +146,16 @@ def _refuse_compressed_indices(mask: Mask, path: Path) -> None:
         )
 
 
-def _blended_tallies(mask: Mask, pixels: np.ndarray, inside: np.ndarray) -> list[Tally]:
-    """Colours that fill an area; or that form lines and dots, and are no shade between two others."""
-    picture = picture_of(mask.regions, mask.values)
-    is_smooth = smooth(picture)
-    counts = (pixels, inside, mask.count(on_colour_edge(picture) & ~is_smooth), mask.count(is_smooth))
-    groups = clusters(_tallies(mask, *counts))
-    sums = [sum(group[1:], group[0]) for group in groups]
-    is_visible = np.array([max(total.smooth, _off_edge(total)) >= _PATCH for total in sums])
-    leaders = colours_of([total.value for total in sums])
-    painted = []
-    for place, (group, total) in enumerate(zip(groups, sums, strict=True)):
-        others = leaders[is_visible & (np.arange(len(sums)) != place)]
-        is_shade = group[0].solid < _SOLID_AREA and is_mixture(leaders[place], others, NOISE / 2)
-        is_one_colour = not mask.lossy and 2 * group[0].pixels >= max(total.pixels, _PATCH)
-        if is_one_colour and (group[0].solid or not is_shade):
-            painted.append(replace(total, smooth=total.pixels))  # However small, it is too uniform for a blend.
-        elif is_visible[place] and (_has_peak(group) or not is_shade):
-            painted.append(total)
-    return painted
-
-
-def _off_edge(tally: Tally) -> int:
-    """The pixels in lines and dots; none if they are few beside those on edges."""
-    count = tally.pixels - tally.edge
-    return count if count >= 0.3 * tally.pixels else 0
-
-
-def _has_peak(group: list[Tally]) -> bool:
-    """A painted colour stands out among its neighbours, and the shades of a soft edge do not."""
-    offsets = offsets_from(group[0].value, [tally.value for tally in group])
-    pixels = np.array([tally.pixels for tally in group])
-    return bool(2 * pixels[offsets <= SAME_COLOUR].sum() >= pixels.sum())
-
-
-def _tallies(mask: Mask, *counts: np.ndarray) -> list[Tally]:
-    return [Tally(*row) for row in zip(mask.values, *(count.tolist() for count in counts), strict=True)]
-
-
-def _better_fit(ways: dict[str, np.ndarray], image: np.ndarray) -> str | None:
-    """The way in which the mask's outlines lie on clearly stronger edges of the image."""
-    contrast = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).max(axis=2)
-    strengths = {way: float(contrast[~solid(regions)].mean()) for way, regions in ways.items()}
+def better_fit(ways: dict[str, np.ndarray], image: Raster) -> str | None:
+    """The way in which the mask's outlines are far shorter, or lie on clearly stronger edges of the image."""
+    outlines = {way: ~solid(regions) for way, regions in ways.items()}
+    shorter, longer = sorted(outlines, key=lambda way: outlines[way].sum())
+    if not outlines[shorter].any():
+        return None
+    if outlines[longer].sum() > 2 * outlines[shorter].sum():
+        return shorter
+    values = np.nan_to_num(image.bands()[..., image.data_bands[:3]].astype(np.float32))
+    contrast = np.atleast_3d(cv2.morphologyEx(values, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))).max(axis=2)
+    strengths = {way: float(contrast[outline].mean()) for way, outline in outlines.items()}
     worse, better = sorted(strengths, key=strengths.__getitem__)
     return better if strengths[better] > 1.2 * strengths[worse] else None

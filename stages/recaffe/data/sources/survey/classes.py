@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from recaffe.data.config import ClassConfig
-from recaffe.data.sources.annotations import BACKGROUND, IGNORE
-from recaffe.data.sources.masks import TRANSPARENT, Value, canonical, is_colour
+from recaffe.data.sources.masks import BACKGROUND, IGNORE, TRANSPARENT, Named, Value, canonical, is_colour
 from recaffe.data.sources.survey.census import Census
 from recaffe.data.sources.survey.meanings import (
     doubtful_colours,
@@ -16,14 +15,19 @@ from recaffe.data.sources.survey.meanings import (
     value_order,
     void_values,
 )
-from recaffe.data.sources.survey.names import Named
+from recaffe.data.sources.survey.names import is_background
 from recaffe.errors import DataError
 
 _VOID_NAMES = (IGNORE, "ignore", "void")
+_MANY_MASKS = 5
 
 
 class Misfit(DataError):
     """A file of class names does not describe these masks."""
+
+    def __init__(self, message: str, value: Value | None = None) -> None:
+        super().__init__(message)
+        self.value = value
 
 
 @dataclass
@@ -34,13 +38,18 @@ class Table:
 
 
 def label_table(censuses: list[Census], names: list[Named], ignore: list[Value] | None) -> Table:
-    """For LabelMe and COCO files. Classes come in the order of `names`, or else of the alphabet."""
+    """For annotations. Classes come in the order of `names`, or else of the alphabet."""
     labels = {value for census in censuses for value in census.values}
     backgrounds = sorted(label for label in map(str, labels) if label.strip("_").lower() == "background")
     ignored = [IGNORE, *(ignore or [])]
-    places = {canonical(entry.name): place for place, entry in enumerate(names)}
-    others = sorted(labels - {*backgrounds, *ignored}, key=lambda label: (places.get(label, len(places)), str(label)))
-    table = Table([ClassConfig(str(label), [label]) for label in others], ignored)
+    kept = labels - {*backgrounds, *ignored}
+    entries = {canonical(entry.name): entry for entry in names}
+    if all(isinstance(label, int) for label in kept) and kept.isdisjoint(entries):
+        numbered = enumerate(names, start=0 not in kept and not any(is_background(entry.name) for entry in names[:1]))
+        entries = {place if entry.number is None else entry.number: entry for place, entry in numbered}
+    places = {label: place for place, label in enumerate(entries)}
+    others = sorted(kept, key=lambda label: (places.get(label, len(places)), value_order(label)))
+    table = Table([_class_of(entries.get(label, Named(str(label))), label) for label in others], ignored)
     if backgrounds and BACKGROUND not in ignored:
         table.classes.insert(0, ClassConfig("background", list(dict.fromkeys([BACKGROUND, *backgrounds]))))
     spellings = defaultdict(list)
@@ -50,6 +59,22 @@ def label_table(censuses: list[Census], names: list[Named], ignore: list[Value] 
         if len(alike) > 1:
             table.notes.append(f"{' and '.join(alike)} are separate classes. To join them, list both values in one.")
     return table
+
+
+def declared_table(censuses: list[Census], names: list[Named], void: list[Value]) -> Table:
+    """For a format that says what each number means."""
+    meant = {*void, *(entry.number for entry in names)}
+    for census in censuses:
+        if unknown := [value for value in census.values if value not in meant]:
+            raise DataError(
+                f"{census.path} holds {value_list(unknown)}, which its dataset does not declare. "
+                f"Mend the mask, or pass --ignore {unknown[0]}."
+            )
+    return Table([_class_of(entry, entry.number or 0) for entry in names if entry.number not in void], void)
+
+
+def _class_of(entry: Named, value: Value) -> ClassConfig:
+    return ClassConfig(entry.name, [value], str(entry.colour) if is_colour(entry.colour or 0) else None)
 
 
 def value_table(censuses: list[Census], names: list[Named], ignore: list[Value] | None) -> Table:
@@ -94,6 +119,15 @@ def value_table(censuses: list[Census], names: list[Named], ignore: list[Value] 
     table.ignore = spelt(value for meant in ignored for value in members.get(meant, [meant]))
     if ignore is None and not table.ignore and len(table.classes) > 2:
         table.notes.append("Every value is a class. If one marks pixels without a label, move it to `ignore`.")
+    holders = Counter(value for census in joined for value in census.values)
+    if len(joined) >= _MANY_MASKS and not names:
+        lone = [
+            (value, census)
+            for census in joined
+            for value in census.values
+            if holders[value] == 1 and value not in ignored
+        ]
+        table.notes += [f"Only {census.path} holds {value}." for value, census in lone[:3]]
     return table
 
 
@@ -110,14 +144,15 @@ def _named(
     if not numbered and len(kept) == 2 and kept[0] == 0 and len(listed) <= 2:
         return dict(zip(kept, ["background", *listed][-2:], strict=True))
     if not numbered:
+        if len(listed) == len(kept) + 1 and kept == list(range(len(kept))) and not is_background(listed[0]):
+            raise Misfit(f'it has one name too many, so "{listed[0]}" is a title, or no mask holds "{listed[-1]}"')
         lacks_background = kept[-1] == len(listed) and "background" not in listed[0].lower()
         numbered = dict(enumerate(listed, start=lacks_background))
     if 0 in kept:
         numbered.setdefault(0, "background")
     if unnamed := [meant for meant in kept if meant not in numbered]:
-        raise Misfit(
-            f"it has no name for {value_list([meant for meant in unnamed if meant not in coloured] or unnamed)}"
-        )
+        unnamed = [meant for meant in unnamed if meant not in coloured] or unnamed
+        raise Misfit(f"it has no name for {value_list(unnamed)}", unnamed[0])
     return _distinct_names({meant: numbered[meant] for meant in sorted(numbered.keys() - ignored, key=value_order)})
 
 
@@ -148,11 +183,14 @@ def fitting_table(
         try:
             table = build(censuses, names, ignore)
         except Misfit as misfit:
+            holders = (f", as in {census.path}" for census in censuses if misfit.value in census.values)
+            found = f"{misfit}{next(holders, '')}"
             if is_given:
-                raise DataError(f"{origin} does not fit the masks: {misfit}. Give each class a line.") from None
-            notes.append(f"{origin} is not used: {misfit}.")
+                remedy = 'Give each class a line with its number, such as "1, road".'
+                raise DataError(f"{origin} does not fit the masks: {found}. {remedy}") from None
+            notes.append(f"{origin} is not used: {found}.")
         else:
-            table.notes.insert(0, f"Class names follow {origin}.")
+            table.notes[:0] = [f"Class names follow {origin}."] if origin else []
             return table
     table = build(censuses, [], ignore)
     table.notes[:0] = notes

@@ -9,7 +9,10 @@ from recaffe.data.config import DatasetConfig
 
 _COMMENTS = {
     "root": "The other paths are relative to this one. local.yaml can say that it lies elsewhere on this machine.",
-    "val_fraction": "An image is held out for val if the hash of its name is below this, so new images move no others.",
+    "val_fraction": "About this share is held out for val. Images that belong together stay on one side.",
+    "bands": "The bands to use, numbered from 1. The first three stand for red, green and blue.",
+    "ranges": "The lowest and highest value of interest, for all bands or for each.",
+    "numbers": "Each object has a number of its own in the masks, and they all become 1.",
     "classes": "One a line, in the order of the model's outputs. Rename at will; to join two, put both values in one.",
     "ignore": "Values that count neither in the loss nor in the scores.",
     "palettes": "What a palette PNG's values are: its indices or its colours.",

@@ -5,9 +5,9 @@ from itertools import combinations
 
 from recaffe.data.overlays import voc_colour
 from recaffe.data.sources.blends import offsets_from
-from recaffe.data.sources.masks import TRANSPARENT, Value, colour_value, is_colour, rgb_of
-from recaffe.data.sources.survey.census import Census, Tally, totals
-from recaffe.data.sources.survey.names import Named
+from recaffe.data.sources.masks import TRANSPARENT, Named, Value, colour_value, is_colour, rgb_of
+from recaffe.data.sources.painted import Tally
+from recaffe.data.sources.survey.census import Census, totals
 from recaffe.errors import DataError, listed
 
 _VOC_INDICES = {colour_value(*voc_colour(index)): index for index in (*range(64), 255)}

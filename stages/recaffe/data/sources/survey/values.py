@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from recaffe.data.sources.blends import NOISE, colours_of, is_mixture, offsets_from
-from recaffe.data.sources.masks import TRANSPARENT, Value
-from recaffe.data.sources.survey.census import Census, Tally, clusters, totals
-from recaffe.errors import DataError
+from recaffe.data.sources.masks import NODATA, TRANSPARENT, Value
+from recaffe.data.sources.painted import CLEARLY_APART, Tally, clusters
+from recaffe.data.sources.survey.census import Census, totals
+from recaffe.errors import DataError, listed
 
-_CLEARLY_APART = 16
 _MOST_PAINTED_COLOURS = 64
 _SMALLEST_AREA = 9
 
@@ -46,6 +46,26 @@ def palette_reading(censuses: list[Census]) -> str:
     )
 
 
+def without_nodata(censuses: list[Census], notes: list[str]) -> tuple[list[Census], bool]:
+    """And whether there was any. GDAL's tools often tag the background, which shows where one class is all the rest."""
+    tagged = {census.nodata for census in censuses if census.nodata is not None}
+    others = {value for census in censuses for value in census.values if value not in (census.nodata, NODATA)}
+    if tagged and len(others) == 1:
+        notes.append(f"The masks call {listed(tagged)} nodata. It is a class here, as they hold only one other value.")
+        censuses, tagged = [replace(census, nodata=None) for census in censuses], set()
+    if not tagged and not any(NODATA in census.values for census in censuses):
+        return censuses, False
+    notes.append(
+        f'The masks\' nodata ({listed(tagged or ["NaN"])}) is ignored. If it is a class, move "nodata" to one.'
+    )
+
+    def with_data(census: Census) -> Census:
+        tallies = [tally for tally in census.tallies if tally.value not in (census.nodata, NODATA)]
+        return replace(census, tallies=tallies, palette={k: v for k, v in census.palette.items() if k != census.nodata})
+
+    return list(map(with_data, censuses)), True
+
+
 def without_blends(censuses: list[Census]) -> tuple[list[Census], list[Value]]:
     """The same censuses with one value for each painted colour, and the values of clean masks that are only blends."""
     clean = totals([census for census in censuses if not census.blended])
@@ -71,7 +91,7 @@ def _painted_colours(censuses: list[Census], exact: list[Value]) -> dict[Value, 
         others = colours_of([*exact, *(other[0].value for other in groups if other is not group)])
         is_thin = sum(tally.smooth for tally in group) < _SMALLEST_AREA
         is_shade = is_thin and is_mixture(colours_of([leader])[0], others, NOISE / 2)
-        is_known = (offsets_from(leader, exact) <= _CLEARLY_APART).any() and (leader != TRANSPARENT or leader in exact)
+        is_known = (offsets_from(leader, exact) <= CLEARLY_APART).any() and (leader != TRANSPARENT or leader in exact)
         if not is_shade and not is_known:
             painted.append(leader)
     names: dict[Value, Value] = {}
@@ -91,4 +111,4 @@ def _edge_shades(tallies: dict[Value, Tally]) -> set[Value]:
     shades = [value for value in thin if is_mixture(colours_of([value])[0], areas)]
     # Class indices lie close together, so a thin one is no shade between 0 and the 255 of void.
     gaps = np.abs(colours_of(shades)[:, None] - areas).max(axis=2).min(axis=1)
-    return set(shades) if (gaps >= _CLEARLY_APART).any() else set()
+    return set(shades) if (gaps >= CLEARLY_APART).any() else set()
