@@ -22,7 +22,7 @@ from recaffe.layers.transfer import exchanging
 
 @register("SegmentationData", bottoms=0, tops=2)
 class SegmentationData(Feeding):
-    """Augmented images (N×3×H×W, less the mean) and their labels (N×1×H×W). The ranks share out each global batch."""
+    """Augmented images (N×C×H×W, less the mean) and their labels (N×1×H×W). The ranks share out each global batch."""
 
     has_epochs = False
 
@@ -31,7 +31,10 @@ class SegmentationData(Feeding):
         if param.split not in dataset.splits:
             raise NetError(f'reads the split "{param.split}". {suggestion(param.split, dataset.splits)}')
         split = dataset.splits[param.split]
-        described = InputDescription(list(param.mean_value) or [0] * CHANNELS, param.size_multiple)
+        channels = len(dataset.bands.order) if dataset.bands else CHANNELS
+        if len(param.mean_value) not in (0, channels):
+            raise NetError(f"has {len(param.mean_value)} mean values for {channels} channels. Give one for each.")
+        described = InputDescription(list(param.mean_value) or [0] * channels, param.size_multiple, dataset.bands)
         given = {key.name: getattr(param, key.name) for key in fields(AugmentConfig) if param.HasField(key.name)}
         augment = AugmentConfig(**given)
         self.sampler = Sampler(split, augment, described, dataset.ignore_label, param.cache_megabytes << 20)

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -62,6 +63,34 @@ def test_tint_scales_each_channel_on_its_own():
     colours = np.array([augmented(image, label, config, rng, OUTSIDE)[0][0, 0] for _ in range(200)])
     assert 90 <= colours.min() < 91 and 109 < colours.max() <= 110
     assert np.abs(np.corrcoef(colours.T) - np.eye(3)).max() < 0.25
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("count", [2, 4, 5, 13, 200])
+def test_all_bands_move_alike_and_each_has_its_own_outside(count, dtype):
+    label = np.random.default_rng(0).integers(100, size=(30, 40), dtype=np.uint8)
+    image, means = np.dstack([label] * count).astype(dtype), list(map(float, range(count)))
+    config = AugmentConfig(64, rotation=30, jitter=0, blur=1)
+    for seed in range(8):
+        sample, moved = augmented(image, label, config, np.random.default_rng(seed), (means, 255), is_photograph=False)
+        assert (sample.shape, sample.dtype) == ((64, 64, count), dtype)
+        inside = cv2.erode(np.uint8(moved < 255), np.ones((11, 11), np.uint8), borderValue=0) > 0
+        assert np.ptp(sample[inside], axis=1).max() <= 1
+        assert np.abs(np.median(sample[moved == 255], axis=0) - means).max() < 0.01
+
+
+@pytest.mark.parametrize("count", [2, 3, 5, 13])
+def test_no_band_leaks_into_another(count):
+    image = np.random.default_rng(0).integers(50, 150, (20, 20, count), np.uint8)
+    other = np.dstack([255 - image[..., 0], image[..., 1:]])
+    config, outside = AugmentConfig(16, jitter=0.4, tint=0.2, noise=5), ([0] * count, 255)
+    for seed in range(8):
+        first, second = (
+            augmented(each, image[..., 0], config, np.random.default_rng(seed), outside, is_photograph=False)[0]
+            for each in (image, other)
+        )
+        np.testing.assert_equal(first[..., 1:], second[..., 1:])
+        assert (first[..., 0] != second[..., 0]).any()
 
 
 def test_each_epoch_takes_every_image_once_in_a_new_order():

@@ -1,5 +1,6 @@
 """Random changes to a training image, which its mask follows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -20,9 +21,9 @@ class AugmentConfig:
     stretch: float = 0
     """The largest change of the width, as a fraction. The height changes the other way."""
     jitter: float = 0.2
-    """The largest change of brightness, contrast and saturation, as a fraction."""
+    """The largest change of brightness, contrast and saturation, as a fraction. Only photographs have saturation."""
     tint: float = 0
-    """The largest change of each colour channel on its own, as a fraction."""
+    """The largest change of each channel on its own, as a fraction."""
     blur: float = 0
     """The largest standard deviation of a Gaussian blur, in pixels."""
     noise: float = 0
@@ -47,8 +48,8 @@ class AugmentConfig:
 DEGRADED_SHARE = 0.3
 """Of the samples that are blurred, and again of those that get noise. The rest look like the images to come."""
 
-FULL_CONTRAST = 40
-"""The standard deviation of an ordinary photograph, in grey levels."""
+_MOST_CHANNELS = 4
+"""That OpenCV takes in one call."""
 
 _LUMA = np.array([0.114, 0.587, 0.299])
 
@@ -88,21 +89,40 @@ def augmented(
     rng: np.random.Generator,
     outside: tuple[list[float], int],
     focus: np.ndarray | None = None,
+    is_photograph: bool = True,
 ) -> tuple[np.ndarray, np.ndarray]:
     """`outside` is the colour and the label of whatever lies beyond the image."""
     view, size = random_view((label.shape[1], label.shape[0]), config, rng, focus)
-    image = cv2.warpAffine(image, view, size, flags=cv2.INTER_LINEAR, borderValue=outside[0])
     label = cv2.warpAffine(label, view, size, flags=cv2.INTER_NEAREST, borderValue=outside[1])
+    groups = [slice(first, first + _MOST_CHANNELS) for first in range(0, image.shape[2], _MOST_CHANNELS)]
+    parts = [
+        cv2.warpAffine(image[..., group], view, size, flags=cv2.INTER_LINEAR, borderValue=outside[0][group])
+        for group in groups
+    ]
     if config.jitter or config.tint:
-        image = cv2.transform(image, _colour_change(image, config, rng))
+        changes = [_colour_change(parts[0], config, rng)] if is_photograph else _band_changes(parts, config, rng)
+        parts = [cv2.transform(part, change) for part, change in zip(parts, changes, strict=True)]
     if config.blur and rng.random() < DEGRADED_SHARE:
-        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.2, 1) * config.blur)
+        deviation = rng.uniform(0.2, 1) * config.blur
+        parts = [cv2.GaussianBlur(part, (0, 0), deviation) for part in parts]
     if config.noise and rng.random() < DEGRADED_SHARE:
-        # Less for a faint image, such as one of 12 bits that is stored in 16.
-        strength = rng.uniform(0, config.noise) * min(cv2.meanStdDev(image)[1].mean() / FULL_CONTRAST, 1)
-        noise = np.float32(strength) * rng.standard_normal(image.shape, np.float32)
-        image = cv2.add(image, noise, dtype=cv2.CV_8U if image.dtype == np.uint8 else cv2.CV_32F)
-    return image, label
+        strength = rng.uniform(0, config.noise)
+        parts = [_noisy(part, strength, rng) for part in parts]
+    return np.dstack(parts) if parts[1:] else parts[0], label
+
+
+def _noisy(image: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
+    noise = np.float32(strength) * rng.standard_normal(image.shape, np.float32)
+    return cv2.add(image, noise, dtype=cv2.CV_8U if image.dtype == np.uint8 else cv2.CV_32F)
+
+
+def _band_changes(parts: list[np.ndarray], config: AugmentConfig, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """A matrix for each part. No band leaks into another: contrast turns about each band's own mean."""
+    contrast, brightness = rng.uniform(1 - config.jitter, 1 + config.jitter, 2)
+    for part in parts:
+        means = np.array(cv2.mean(part)[: np.atleast_3d(part).shape[2]])
+        tint = rng.uniform(1 - config.tint, 1 + config.tint, (len(means), 1))
+        yield brightness * tint * np.column_stack([contrast * np.eye(len(means)), (1 - contrast) * means])
 
 
 def _colour_change(image: np.ndarray, config: AugmentConfig, rng: np.random.Generator) -> np.ndarray:

@@ -34,10 +34,10 @@ class Sampler:
             epoch, place = divmod(position, len(self.split))
             image, label = self._decoded(int(_epoch_order(seed, epoch, len(self.split))[place]))
             focus = None
-        return augmented(image, label, self.config, rng, self.outside, focus)
+        return augmented(image, label, self.config, rng, self.outside, focus, is_photograph=not self.described.bands)
 
     def batch(self, seed: int, positions: Iterable[int]) -> Sample:
-        """N×H×W×3 images and N×H×W labels. Those that are smaller are padded below and on the right."""
+        """N×H×W×C images and N×H×W labels. Those that are smaller are padded below and on the right."""
         images, labels = zip(*(self.sample(seed, position) for position in positions), strict=True)
         size = tuple(map(self.described.padded, np.max([label.shape for label in labels], axis=0)))
         if all(label.shape == size for label in labels):
