@@ -3,7 +3,7 @@ import pytest
 from recaffe.data.config import DatasetConfig, ShapesConfig
 from recaffe.data.store.conversion import convert_dataset
 from recaffe.data.store.mean import write_dataset_mean
-from tests.segmentation import small
+from tests.segmentation import bands, small
 
 
 @pytest.fixture(scope="session")
@@ -25,3 +25,15 @@ def model(dataset, start, tmp_path_factory):
     recipe = small.recipe(max_iter=60, test_interval=0, snapshot=0)
     recipe.loss.class_balance = 1  # So that even this short run predicts several classes.
     return small.trained(recipe, dataset, start, tmp_path_factory.mktemp("train"))
+
+
+@pytest.fixture(scope="session")
+def band_dataset(tmp_path_factory):
+    return bands.converted(tmp_path_factory.mktemp("bands"))
+
+
+@pytest.fixture(scope="session")
+def band_model(band_dataset, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("band model")
+    recipe = small.recipe(max_iter=150, test_interval=0, snapshot=0)
+    return small.trained(recipe, band_dataset, small.prepared(band_dataset, folder / "start"), folder)

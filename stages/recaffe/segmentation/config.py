@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 from recaffe.data.batches.augmentation import AugmentConfig
-from recaffe.data.inputs import CHANNELS
 from recaffe.errors import ConfigError, refuse_idle, suggestion
 from recaffe.net.config import check_device, check_precision
 from recaffe.solver.config import SolverConfig
@@ -27,7 +26,8 @@ class ModelConfig:
     """A caffemodel, `hf://OWNER/NAME@REVISION` for timm's weights on the Hugging Face hub, or null to start afresh."""
     mean: list[float] | None = None
     """The BGR mean that a caffemodel was trained with. By default, the one in the model.json beside it; failing
-    that, Caffe's ImageNet mean for `fcn`, and the dataset's for the others."""
+    that, Caffe's ImageNet mean for `fcn`, and the dataset's for the others. With other bands, it may have a value for
+    each channel."""
     stride: int = 32
     """`fcn`: of the finest scores; 32, 16 or 8."""
     at_once: bool = False
@@ -44,8 +44,10 @@ class ModelConfig:
             )
         if self.architecture == "custom" and not self.prototxt:
             raise ConfigError("model.prototxt is not set. The custom model needs the path of your net.")
-        if self.mean is not None and len(self.mean) != CHANNELS:
-            raise ConfigError(f"model.mean has {len(self.mean)} values. Give three: blue, green and red.")
+        if self.mean is not None and len(self.mean) < 2:
+            raise ConfigError(
+                f"model.mean has {len(self.mean)} values. Give blue, green and red, or one for each band."
+            )
         if self.width < 2:
             raise ConfigError(f"model.width is {self.width}. Make it 2 or more.")
         if self.stride not in (32, 16, 8):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from recaffe.data.inputs import CHANNELS, InputDescription
+from recaffe.data.inputs import CHANNELS, Bands, InputDescription
 from recaffe.errors import FormatError
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike, read_json, write_json
@@ -28,10 +28,12 @@ class ModelCard:
     size_multiple: int = 1
     trained_with: dict[str, str] | None = None
     """The software, the device and the precision. Since format 2."""
+    bands: Bands | None = None
+    """None for a model of photographs. Since format 2."""
 
     @property
     def input(self) -> InputDescription:
-        return InputDescription(self.mean, self.size_multiple)
+        return InputDescription(self.mean, self.size_multiple, self.bands)
 
     @classmethod
     def read(cls, folder: PathLike) -> "ModelCard":
@@ -39,19 +41,37 @@ class ModelCard:
         if not path.is_file():
             raise FormatError(f"{folder} has no {CARD}. Give a folder that training wrote, such as artifacts/train.")
         try:
-            card = cls(**read_json(path))
+            facts = read_json(path)
+            if "bands" in facts:
+                facts["bands"] = Bands(**facts["bands"])
+            card = cls(**facts)
+            channels = len(card.bands.order) if card.bands else CHANNELS
             mean, palette = np.array(card.mean), np.array(card.palette)
-            whole = (mean.shape, palette.shape) == ((CHANNELS,), (len(card.classes), 3))
+            whole = (mean.shape, palette.shape) == ((channels,), (len(card.classes), 3))
             whole = whole and np.isfinite(mean.sum() + palette.sum()) and operator.index(card.size_multiple) > 0
         except (TypeError, ValueError):
             whole = False
         if not whole:
-            raise FormatError(f"{path} needs a mean of three values, classes, and a colour for each. Restore the file.")
+            raise FormatError(
+                f"{path} needs a mean for each channel, classes, and a colour for each. Restore the file."
+            )
+        if card.bands and not _is_sound(card.bands):
+            raise FormatError(
+                f"{path} needs bands from 1 to their count, and a rising range for each. Restore the file."
+            )
         return card
 
     def write(self, folder: Path) -> None:
         facts = {key: value for key, value in asdict(self).items() if value is not None}
-        write_json(folder / CARD, facts, version=2 if self.trained_with else 1)
+        write_json(folder / CARD, facts, version=2 if self.trained_with or self.bands else 1)
+
+
+def _is_sound(bands: Bands) -> bool:
+    try:
+        spans = zip(bands.picked, bands.ranges, strict=True)
+        return all(0 < operator.index(band) <= bands.count and 0 < high - low < np.inf for band, (low, high) in spans)
+    except (TypeError, ValueError):
+        return False
 
 
 def write_description(folder: Path, definition: schema.NetParameter, card: ModelCard) -> None:

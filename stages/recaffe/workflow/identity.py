@@ -122,4 +122,5 @@ def _description(start: Path) -> list[object]:
     """All of a model but its weights and the names that people give it and its classes."""
     net, card = read_net(start / DEPLOY), ModelCard.read(start)
     net.ClearField("name")
-    return [net.SerializeToString(deterministic=True).hex(), card.mean, card.size_multiple]
+    bands = [asdict(card.bands)] if card.bands else []
+    return [net.SerializeToString(deterministic=True).hex(), card.mean, card.size_multiple, *bands]

@@ -1,10 +1,8 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from recaffe.data.dataset import Split
 from recaffe.errors import FormatError, NetError, TrainingError
 from recaffe.formats import schema
 from recaffe.formats.prototxt import read_net, write_prototxt
@@ -16,7 +14,6 @@ from recaffe.net.network import outline
 from recaffe.segmentation.config import ModelConfig
 from recaffe.segmentation.model_folder import ModelCard
 from recaffe.segmentation.models.custom import custom, named_mean
-from recaffe.segmentation.models.pretrained import Pretrained
 from recaffe.segmentation.models.probing import size_multiple
 from recaffe.segmentation.prediction.segmenter import Segmenter
 from tests.segmentation.small import prepared, recipe, trained
@@ -76,20 +73,6 @@ def test_weights_keep_the_mean_that_they_were_trained_with(dataset, tmp_path):
     second = prepared(dataset, tmp_path / "second", weights=str(first / "model.caffemodel"))
     assert ModelCard.read(second).mean == [1, 2, 3]
     assert set(outcomes(second).values()) == {"copied"}
-
-
-def test_hub_weights_see_faint_images_stretched(dataset, tmp_path, monkeypatch):
-    def hub_weights(address):
-        return Pretrained({"data_scale": [np.full(3, 0.02, np.float32)]}, [110.0] * 3)
-
-    monkeypatch.setattr("recaffe.segmentation.models.pretrained.from_hub", hub_weights)
-    config, scales = replace(own_net(tmp_path), weights="hf://owner/name"), []
-    for brightest in 255, 15:
-        monkeypatch.setattr(Split, "__getitem__", lambda self, index, top=brightest: (np.float32([0, top]), None))
-        folder = prepared(dataset, tmp_path / str(brightest), config)
-        scales.append(read_weights(folder / "model.caffemodel")["data_scale"][0][0])
-        assert (ModelCard.read(folder).mean == [110] * 3) == (brightest == 255)
-    assert scales == pytest.approx([0.02, 0.02 * 17])
 
 
 def test_heads_for_other_classes_start_afresh_and_an_inner_product_is_reshaped(dataset, tmp_path):

@@ -33,10 +33,12 @@ BIASES = {"lr_mult": 2, "decay_mult": 0}
 MSRA = {"type": "msra"}
 
 
-def fcn(classes: int, stride: int, skip_scales: Sequence[float] = (), scale_input: bool = False) -> schema.NetParameter:
+def fcn(
+    classes: int, stride: int, skip_scales: Sequence[float] = (), scale_input: bool = False, bands: int = CHANNELS
+) -> schema.NetParameter:
     """FCN-32s, 16s or 8s on VGG-16, with the reference's layer names and shapes."""
     n = NetSpec()
-    x = _input(n, 500, scale_input)
+    x = _input(n, bands, 500, scale_input)
     for block, (channels, depth) in enumerate(VGG16, 1):
         for index in range(1, depth + 1):
             # The wide pad gives fc6 at least one position, and every input pixel a score.
@@ -64,10 +66,12 @@ def fcn(classes: int, stride: int, skip_scales: Sequence[float] = (), scale_inpu
     return n.to_proto()
 
 
-def resnet(classes: int, depth: int, width: int, scale_input: bool = False) -> schema.NetParameter:
+def resnet(
+    classes: int, depth: int, width: int, scale_input: bool = False, bands: int = CHANNELS
+) -> schema.NetParameter:
     """ResNet-18 or 50 with timm's layer names, under the skip decoder."""
     n = NetSpec()
-    stem = _unit(n, "conv1", "bn1", _input(n, 256, scale_input), 64, kernel=7, stride=2)
+    stem = _unit(n, "conv1", "bn1", _input(n, bands, 256, scale_input), 64, kernel=7, stride=2)
     # Caffe rounds a pool's size up, so this one has a row and a column more than the source's.
     # A 4×4 pool of the image has the right size, and costs next to nothing.
     n.pool1 = L.Pooling(stem, pool=P.Pooling.MAX, kernel_size=3, stride=2, pad=1)
@@ -91,11 +95,11 @@ def resnet(classes: int, depth: int, width: int, scale_input: bool = False) -> s
     return _finished(n, _upsampled_sum(n, "scores", n.classifier, n.detail_classifier, classes), classes, stride=2)
 
 
-def tiny(classes: int, width: int) -> schema.NetParameter:
+def tiny(classes: int, width: int, bands: int = CHANNELS) -> schema.NetParameter:
     """A plain encoder to stride 16, under the skip decoder."""
     n = NetSpec()
     window = {"kernel_size": 3, "stride": 2, "pad": 1}
-    n.conv1 = L.Convolution(_input(n, 128), num_output=width // 2, bias_term=False, weight_filler=MSRA, **window)
+    n.conv1 = L.Convolution(_input(n, bands, 128), num_output=width // 2, bias_term=False, weight_filler=MSRA, **window)
     # It starts as |x|, so an edge looks the same whichever side is brighter, which would otherwise take long to learn.
     n.fold1 = L.PReLU(n.conv1, filler={"value": -1}, param={"decay_mult": 0})
     n.bn1 = x = L.BatchNorm(n.fold1, moving_average_fraction=STATISTICS_FRACTION, in_place=True)
@@ -148,8 +152,8 @@ def _finished(n: NetSpec, scores: Top, classes: int, stride: int) -> schema.NetP
     return n.to_proto()
 
 
-def _input(n: NetSpec, side: int, scale: bool = False) -> Top:
-    n.data = L.Input(shape={"dim": [1, CHANNELS, side, side]})
+def _input(n: NetSpec, bands: int, side: int, scale: bool = False) -> Top:
+    n.data = L.Input(shape={"dim": [1, bands, side, side]})
     if scale:
         n[INPUT_SCALE] = L.Scale(n.data, param=[FROZEN])
     return n[INPUT_SCALE] if scale else n.data

@@ -1,4 +1,4 @@
-"""Fitting a user's own net to the pipeline: from `data` of three channels to `score` at the input's size."""
+"""Fitting a user's own net to the pipeline: from `data` with the dataset's channels to `score` at the input's size."""
 
 import math
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from recaffe.segmentation.models.probing import SIDE, heads, score_shape
 Layers = list[schema.LayerParameter]
 
 
-def custom(path: PathLike, classes: int, scale_input: bool = False) -> schema.NetParameter:
+def custom(path: PathLike, classes: int, scale_input: bool = False, bands: int = CHANNELS) -> schema.NetParameter:
     """The body of a deploy or training net, with heads for these classes."""
     given = _training_net(path)
     source, *body = _main_branch(given, path)
@@ -35,7 +35,7 @@ def custom(path: PathLike, classes: int, scale_input: bool = False) -> schema.Ne
         if traits(layer).keeps_statistics and not layer.batch_norm_param.use_global_stats:
             layer.batch_norm_param.ClearField("use_global_stats")  # So that the phase decides.
 
-    inputs = _input_layers(source, scale_input)
+    inputs = _input_layers(source, scale_input, bands)
     _rename(body, source.top[0], inputs[-1].top[0])
     net = schema.NetParameter(name=given.name, layer=[*inputs, *body])
     check_deployable(net, path)
@@ -53,9 +53,7 @@ def named_mean(path: PathLike, locate: Callable[[str], Path] = Path) -> list[flo
     source = _main_branch(_training_net(path), path)[0]
     means = list(source.transform_param.mean_value)
     with suppress(NetError, KeyError, TypeError, ValueError):  # Another layer's `param_str` may mean anything.
-        means = np.broadcast_to(
-            np.array(parse_param_str(source.python_param.param_str)["mean"], float), CHANNELS
-        ).tolist()
+        means = np.array(parse_param_str(source.python_param.param_str)["mean"], float, ndmin=1).ravel().tolist()
     if file := source.transform_param.mean_file:
         try:
             means = read_blob(locate(file)).mean((-2, -1)).ravel().tolist()
@@ -102,9 +100,9 @@ def _leading_to(blob: str, net: schema.NetParameter) -> Layers:
     return layers[::-1]
 
 
-def _input_layers(source: schema.LayerParameter, scale_input: bool) -> Layers:
+def _input_layers(source: schema.LayerParameter, scale_input: bool, bands: int) -> Layers:
     """An Input, and frozen layers for what the data layer did beyond taking a mean away."""
-    shape = {"dim": [1, CHANNELS, SIDE, SIDE]}
+    shape = {"dim": [1, bands, SIDE, SIDE]}
     layers = [schema.LayerParameter(name="data", type="Input", top=["data"], input_param={"shape": [shape]})]
 
     def add(name: str, kind: str, **options: object) -> None:
@@ -114,7 +112,8 @@ def _input_layers(source: schema.LayerParameter, scale_input: bool) -> Layers:
     if scale_input or source.transform_param.scale != 1:
         add(INPUT_SCALE, "Scale", scale_param={"filler": {"value": source.transform_param.scale}})
     declared = source.input_param.shape
-    if source.transform_param.force_gray or (declared and declared[0].dim[1:2] == [1]):
+    is_grey = source.transform_param.force_gray or (declared and declared[0].dim[1:2] == [1])
+    if is_grey and bands == CHANNELS:  # Other bands were picked to be told apart.
         average = {"num_output": 1, "kernel_size": [1], "bias_term": False, "weight_filler": {"value": 1 / CHANNELS}}
         add("data_grey", "Convolution", convolution_param=average)
     return layers

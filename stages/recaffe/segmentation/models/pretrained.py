@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from recaffe.data.inputs import Bands
 from recaffe.errors import ConfigError, FormatError
 from recaffe.formats.files import read_bytes, read_text
 from recaffe.formats.weights import read_weights
@@ -27,6 +28,8 @@ class Pretrained:
     """What the heads were trained to tell apart, if that is known."""
     revision: str | None = None
     """The hub's commit, where the address leaves that open."""
+    bands: Bands | None = None
+    """Of one of our own models, unless it is of photographs."""
 
 
 def pretrained(model: ModelConfig) -> Pretrained:
@@ -37,7 +40,7 @@ def pretrained(model: ModelConfig) -> Pretrained:
     weights, folder = read_weights(model.weights), Path(model.weights).parent
     if (folder / CARD).is_file() and b'"palette"' in read_bytes(folder / CARD):  # Other tools use that name too.
         card = ModelCard.read(folder)
-        return Pretrained(weights, card.mean, card.classes)
+        return Pretrained(weights, card.mean, card.classes, bands=card.bands)
     if INPUT_SCALE in weights and not model.mean:
         raise ConfigError(
             f"{model.weights} came from recaffe, but its {CARD} is not beside it. Put it there, or set model.mean."

@@ -1,6 +1,5 @@
 """What the shapes of a net from `data` to `score` say about it."""
 
-from recaffe.data.inputs import CHANNELS
 from recaffe.errors import NetError, shape_text
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
@@ -13,7 +12,8 @@ LARGEST_MULTIPLE = 128
 
 
 def score_shape(net: Network, side: int = SIDE) -> Shape:
-    shape = net.graph.shapes({net.value("data"): (1, CHANNELS, side, side)})[net.value("score")]
+    data = net.value("data")
+    shape = net.graph.shapes({data: (1, net.shapes[data][1], side, side)})[net.value("score")]
     if len(shape) != 4:
         raise NetError(f"{net.context.source} ends in {shape_text(shape)}, not in a map of scores for each class.")
     return shape

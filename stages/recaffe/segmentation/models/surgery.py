@@ -4,25 +4,22 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
-from recaffe.data.dataset import Dataset, Split
-from recaffe.errors import NetError, listed, located
+from recaffe.data.dataset import Dataset
+from recaffe.data.inputs import CHANNELS
+from recaffe.errors import ConfigError, NetError, listed, located
 from recaffe.formats import schema
 from recaffe.formats.files import read_json, write_json
 from recaffe.layers.layer import Context
 from recaffe.net.interpolation import check_upsampling, interpolate_empty
 from recaffe.net.loading import transplant
 from recaffe.net.network import Network, outline
-from recaffe.segmentation.config import HUB_PREFIX, ModelConfig
+from recaffe.segmentation.config import ModelConfig
 from recaffe.segmentation.model_folder import REPORT, WEIGHTS, ModelCard, write_description
 from recaffe.segmentation.models import architectures, custom
 from recaffe.segmentation.models.architectures import HUB_SKIP_SCALES, INPUT_SCALE, PAPER_SKIP_SCALES
 from recaffe.segmentation.models.pretrained import Pretrained, pretrained
 from recaffe.segmentation.models.probing import heads, size_multiple
-
-FAINT_SPAN = 32
-"""Grey levels."""
+from recaffe.segmentation.models.widening import widen, wider_values
 
 _ENCODER_LAYER = re.compile(r"layer\d\.\d+\..*|conv\d_\d|features\.\d+")
 """As ResNets and VGGs name them. `tiny` has names of VGG's kind."""
@@ -37,60 +34,75 @@ def prepare_model(
     """
     data, source = Dataset(dataset), pretrained(model)
     dataset_mean = read_json(mean / "mean.json")["channel_means"]
-    if str(model.weights).startswith(HUB_PREFIX):
-        _stretch_faint_images(source, data.splits["train"], dataset_mean)
-    definition = _definition(model, len(data.classes), scale_input=INPUT_SCALE in source.weights)
+    channels = len(dataset_mean)
+    _check_bands(model, source, data, channels)
+    definition = _definition(model, len(data.classes), INPUT_SCALE in source.weights, channels)
     _drop_other_classes(source, definition, data.classes)
     _settle_fillers(definition, source)
 
     net = Network(definition, schema.TEST, Context(seed, source=model.prototxt))
     with located(model.weights):
         _check_depth(model, source, net)
+        widened = widen(source.weights, net, channels) if channels != CHANNELS else []
         outcomes = transplant(net, source.weights) if model.weights else {}
+    outcomes |= dict.fromkeys(widened, "widened")
     outcomes |= dict.fromkeys(interpolate_empty(net), "interpolated")
     check_upsampling(net)
 
     input_mean, origin = _input_mean(model, source, dataset_mean, locate)
     palette = [list(colour) for colour in data.palette]
-    card = ModelCard(list(input_mean), data.classes, palette, size_multiple(net))
+    card = ModelCard(input_mean, data.classes, palette, size_multiple(net), bands=data.bands)
     write_description(out, definition, card)
     net.save(out / WEIGHTS)
     _report(net, outcomes, source, out)
-    print(f"The input's mean, from {origin}: {', '.join(f'{value:.1f}' for value in input_mean)} (BGR)")
+    order = (
+        f"bands {listed((data.bands.picked[place] for place in data.bands.order), channels)}" if data.bands else "BGR"
+    )
+    print(f"The input's mean, from {origin}: {', '.join(f'{value:.1f}' for value in input_mean)} ({order})")
 
 
-def _stretch_faint_images(source: Pretrained, split: Split, dataset_mean: list[float]) -> None:
-    """Images that use a sliver of the range, such as 12 bits stored in 16, reach the net as if they used all of it."""
-    spans = (np.ptp(split[index][0]) for index in range(0, len(split), max(len(split) // 32, 1)))
-    if 0 < (span := float(max(spans))) < FAINT_SPAN:
-        source.weights[INPUT_SCALE][0] *= 255 / span
-        source.mean = dataset_mean
-        print(f"The images span only {span:.3g} of 255 grey levels, so the net stretches them about their own mean.")
+def _check_bands(model: ModelConfig, source: Pretrained, data: Dataset, channels: int) -> None:
+    if source.bands and len(source.bands.order) != channels:
+        found = f"bands {data.bands}" if data.bands else "photographs"
+        raise NetError(
+            f"{model.weights} was trained on bands {source.bands}, and the dataset has {found}. "
+            "Pick as many with dataset.bands, or start from weights for photographs."
+        )
 
 
 def _input_mean(
     model: ModelConfig, source: Pretrained, dataset_mean: list[float], locate: Callable[[str], Path]
 ) -> tuple[list[float], str]:
-    """And where it comes from."""
+    """And where it comes from. Bands beyond the colours of a given mean have the dataset's."""
     if model.mean:
-        return model.mean, "model.mean"
-    if source.mean:
-        return source.mean, "the weights"
-    if model.architecture == "custom" and (named := custom.named_mean(str(model.prototxt), locate)):
-        return named, "the net's data layer"
-    return dataset_mean, "the dataset"
+        mean, origin = model.mean, "model.mean"
+    elif source.mean:
+        mean, origin = source.mean, "the weights"
+    elif model.architecture == "custom" and (named := custom.named_mean(str(model.prototxt), locate)):
+        mean, origin = named, "the net's data layer"
+    else:
+        return dataset_mean, "the dataset"
+    if len(mean) == len(dataset_mean):
+        return list(mean), origin
+    if len(mean) != CHANNELS:
+        raise ConfigError(
+            f"The mean from {origin} has {len(mean)} values, and the images have {len(dataset_mean)} channels. "
+            "Set model.mean to blue, green and red, or to one value for each channel."
+        )
+    return wider_values(mean, dataset_mean), f"{origin} and the dataset" if dataset_mean[CHANNELS:] else origin
 
 
-def _definition(model: ModelConfig, classes: int, scale_input: bool) -> schema.NetParameter:
+def _definition(model: ModelConfig, classes: int, scale_input: bool, channels: int) -> schema.NetParameter:
     if model.architecture == "custom":
-        return custom.custom(str(model.prototxt), classes, scale_input)
+        return custom.custom(str(model.prototxt), classes, scale_input, channels)
     if model.architecture == "fcn":
         skip_scales = (HUB_SKIP_SCALES if scale_input else PAPER_SKIP_SCALES) if model.at_once else ()
-        net = architectures.fcn(classes, model.stride, skip_scales, scale_input)
+        net = architectures.fcn(classes, model.stride, skip_scales, scale_input, channels)
     elif model.architecture == "tiny":
-        net = architectures.tiny(classes, model.width)
+        net = architectures.tiny(classes, model.width, channels)
     else:
-        net = architectures.resnet(classes, int(model.architecture.removeprefix("resnet")), model.width, scale_input)
+        depth = int(model.architecture.removeprefix("resnet"))
+        net = architectures.resnet(classes, depth, model.width, scale_input, channels)
     net.name = model.name
     return net
 
@@ -140,7 +152,7 @@ def _report(net: Network, outcomes: dict[str, str], source: Pretrained, out: Pat
     unused = sorted(source.weights.keys() - layers.keys())
     revision = {"revision": source.revision} if source.revision else {}
     write_json(out / REPORT, {"layers": layers, "unused": unused, **revision})
-    for outcome in "copied", "reshaped", "interpolated", "fresh":
+    for outcome in "copied", "widened", "reshaped", "interpolated", "fresh":
         if names := [name for name, layer in layers.items() if layer["outcome"] == outcome]:
             print(f"{len(names):4} {outcome}: {listed(names)}")
     if unused:
