@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 from recaffe.errors import ConfigError, OutputError
@@ -39,8 +40,11 @@ def _export(model: Path, weights: Path | None, out: Path) -> None:
     else:
         net, card = load_model(model, Context().device)
         meaning = "BGR from 0 to 255; the model takes its own mean away"
-        metadata = {"input": meaning, "classes": json.dumps(card.classes), "palette": json.dumps(card.palette)}
-        exported = export_onnx(net, out, card.input, metadata)
+        metadata = {"classes": json.dumps(card.classes), "palette": json.dumps(card.palette)}
+        if card.bands:
+            meaning = f"the file's bands, in its order and units; the model itself picks and scales bands {card.bands}"
+            metadata["bands"] = json.dumps(asdict(card.bands))
+        exported = export_onnx(net, out, card.input, {"input": meaning, **metadata})
 
     print(f"Wrote {out}")
     for name, sizes in exported.inputs.items():

@@ -48,6 +48,14 @@ class InputDescription:
     bands: Bands | None = None
     """None for photographs."""
 
+    @property
+    def ranges(self) -> list[list[float]]:
+        """For each band of an input, the values between which the model tells any apart."""
+        if not self.bands:
+            return [[0, 255]] * len(self.mean)
+        picked = dict(zip(self.bands.picked, self.bands.ranges, strict=True))
+        return [picked.get(band, [0, 0]) for band in range(1, self.bands.count + 1)]
+
     def padded(self, side: int) -> int:
         return (side + self.size_multiple - 1) // self.size_multiple * self.size_multiple
 

@@ -14,6 +14,13 @@ class Preprocessing:
         self.description = description
         self._mean = torch.tensor(description.mean, dtype=torch.float32, device=device).view(-1, 1, 1)
 
+    def channels(self, bands: Tensor) -> Tensor:
+        """From a file's bands, N×bands×H×W in its order and units, as `read_channels` does it. NaN becomes 0."""
+        if not (described := self.description.bands):
+            return bands
+        channels = described.channels(bands.permute(0, 2, 3, 1), self._mean.new_tensor).permute(0, 3, 1, 2)
+        return channels.masked_fill(channels.isnan(), 0)
+
     def centred(self, pixels: Tensor) -> Tensor:
         """Both are N×C×H×W, in the same memory layout."""
         return pixels - self._mean

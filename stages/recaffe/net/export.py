@@ -70,7 +70,7 @@ class _Deployed(nn.Module):
     def forward(self, *inputs: Tensor) -> list[Tensor]:
         if not self.preprocessing:
             return self.pure(inputs, self.blobs)[0]
-        centred = self.preprocessing.centred(*inputs)
+        centred = self.preprocessing.centred(self.preprocessing.channels(*inputs))
         return [self.preprocessing.through(lambda x: self.pure([x], self.blobs)[0][0], centred)]
 
     def free_axes_and_trials(self) -> tuple[list[int], list[Shapes]]:
@@ -78,7 +78,8 @@ class _Deployed(nn.Module):
         declared = tuple(self.inputs.values())
         if self.preprocessing:
             sizes = (2, 192, 256), (1, 97, 131), (1, 230, 165), (3, 64, 40)
-            return [0, 2, 3], [(self.preprocessing.description.shape(*size),) for size in sizes]
+            count = len(self.preprocessing.description.ranges)
+            return [0, 2, 3], [((batch, count, height, width),) for batch, height, width in sizes]
 
         def grown(batch: int, rows: int, columns: int) -> Shapes:
             return tuple(_grown(shape, batch, rows, columns) for shape in declared)
@@ -98,7 +99,11 @@ class _Deployed(nn.Module):
 
     def example(self, shapes: Shapes) -> tuple[Tensor, ...]:
         generator = torch.Generator().manual_seed(0)
-        return tuple(torch.rand(shape, generator=generator) * (255 if self.preprocessing else 1) for shape in shapes)
+        inputs = tuple(torch.rand(shape, generator=generator) for shape in shapes)
+        if not self.preprocessing:
+            return inputs
+        low, high = torch.tensor(self.preprocessing.description.ranges).T[..., None, None]
+        return (low + inputs[0] * (high - low),)
 
 
 def _grown(shape: Shape, batch: int, rows: int, columns: int) -> Shape:
