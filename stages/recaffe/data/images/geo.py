@@ -1,22 +1,27 @@
 """Where a GeoTIFF lies on the map."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from recaffe.data.images.rasters import Raster, Window
-from recaffe.data.images.tiff import TiffImage
-from recaffe.errors import from_extra
-
-_PIXEL_SCALE, _TIE_POINTS, _TRANSFORM, _KEYS = 33550, 33922, 34264, 34735
-_GEO_TAGS = (_PIXEL_SCALE, _TIE_POINTS, _TRANSFORM, _KEYS, 34736, 34737, 50844)
+from recaffe.data.images.rasters import Joined, Raster, Window
+from recaffe.data.images.tiff import PIXEL_SCALE, TIE_POINTS, TiffImage
+from recaffe.errors import FormatError, from_extra
 
 
 def geo_tags(image: Raster) -> list[tuple[Any, ...]]:
     """As tifffile writes them. They hold for any picture of the image's size."""
-    tags = map(image.tags.get, _GEO_TAGS) if isinstance(image, TiffImage) else ()
-    return [(tag.code, tag.dtype, tag.count, tag.value, True) for tag in tags if tag]
+    tags = _own_tags(image).values()
+    # It takes text beyond ASCII only as bytes.
+    values = (tag.value.encode() if isinstance(tag.value, str) else tag.value for tag in tags)
+    return [(tag.code, tag.dtype, tag.count, value, False) for tag, value in zip(tags, values, strict=True)]
+
+
+def is_placed(image: Raster) -> bool:
+    """Whether the file itself has its coordinates."""
+    return bool((tiff := _first_tiff(image)) and tiff.is_placed)
 
 
 def has_sidecar(path: Path) -> bool:
@@ -29,20 +34,29 @@ def has_sidecar(path: Path) -> bool:
 def copy_sidecar(image: Path, tiff: Path) -> None:
     """Gives a TIFF the coordinates that GDAL finds for the image."""
     rasterio = from_extra("rasterio", "geo")
-    with rasterio.open(image) as source:
-        transform, crs = source.transform, source.crs
-    with rasterio.open(tiff, "r+", transform=transform) as target:
-        target.transform = transform
-        if crs:
-            target.crs = crs
+    with warnings.catch_warnings(action="ignore"), rasterio.open(image) as source, rasterio.open(tiff, "r+") as target:
+        if source.transform.is_identity:
+            raise FormatError(f"The world file beside {image} cannot be read. Give it its six numbers, or remove it.")
+        target.transform = source.transform
+        if source.crs:
+            target.crs = source.crs
 
 
 def footprint(image: Raster, window: Window) -> tuple[float, ...] | None:
     """West, south, east and north, for an image that has north at its top."""
-    tags = image.tags if isinstance(image, TiffImage) else {}
-    if _PIXEL_SCALE not in tags or _TIE_POINTS not in tags:
+    tags = _own_tags(image)
+    if PIXEL_SCALE not in tags or TIE_POINTS not in tags:
         return None
-    scale, tie = np.array(tags[_PIXEL_SCALE].value[:2]) * (1, -1), np.ravel(tags[_TIE_POINTS].value)
+    scale, tie = np.array(tags[PIXEL_SCALE].value[:2]) * (1, -1), np.ravel(tags[TIE_POINTS].value)
     rows, columns = (range(side)[part] for side, part in zip(image.size, window, strict=True))
     corners = np.array([[columns.start, rows.stop], [columns.stop, rows.start]])
     return tuple((tie[3:5] + (corners - tie[:2]) * scale).ravel().tolist())
+
+
+def _own_tags(image: Raster) -> dict[int, Any]:
+    return tiff.geo if (tiff := _first_tiff(image)) else {}
+
+
+def _first_tiff(image: Raster) -> TiffImage | None:
+    first = image.parts[0] if isinstance(image, Joined) else image
+    return first if isinstance(first, TiffImage) else None

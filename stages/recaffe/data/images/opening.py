@@ -13,11 +13,13 @@ from recaffe.formats.files import PathLike, reading
 
 def open_pages(path: PathLike) -> list[Raster]:
     """One image, or each page of a TIFF stack."""
+    pages: list[Raster] = list(tiff_images(Path(path))) if is_tiff(path) else []
+    return pages or [ImageFile.read(path)]
+
+
+def is_tiff(path: PathLike) -> bool:
     with reading(path), Path(path).open("rb", buffering=0) as file:
-        if file.read(4) not in TIFF_SIGNATURES:
-            file.seek(0)
-            return [ImageFile(file.read(), path)]
-    return list(tiff_images(Path(path))) or [ImageFile.read(path)]
+        return file.read(4) in TIFF_SIGNATURES
 
 
 def open_image(path: PathLike) -> Raster:

@@ -101,6 +101,18 @@ class Joined(Raster):
     def bands(self, window: Window = WHOLE) -> np.ndarray:
         return np.concatenate([part.bands(window)[..., part.data_bands] for part in self.parts], axis=2)
 
+    def missing(self, bands: np.ndarray, window: Window = WHOLE, used: Sequence[int] = ()) -> np.ndarray | None:
+        """Where no part has data."""
+        ends, signs = np.cumsum([len(part.data_bands) for part in self.parts]), []
+        for part, own in zip(self.parts, np.split(bands, ends[:-1], axis=2), strict=True):
+            sign = part.missing(
+                own.astype(part.dtype, copy=False) if part.alpha is None else part.bands(window), window
+            )
+            if sign is None:
+                return None
+            signs.append(sign)
+        return np.logical_and.reduce(signs)
+
 
 def upright(stored: np.ndarray, orientation: int) -> np.ndarray:
     """Applies an EXIF orientation."""

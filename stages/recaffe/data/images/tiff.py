@@ -14,9 +14,13 @@ from recaffe.data.images.tiff_planes import Planes, whole_or_refused
 from recaffe.errors import DataError
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+GDAL_NODATA = 42113
+PIXEL_SCALE, TIE_POINTS, _TRANSFORM = 33550, 33922, 34264
+_GEO_TAGS = (PIXEL_SCALE, TIE_POINTS, _TRANSFORM, 34735, 34736, 34737, 50844)
+"""The others are the keys of the projection, with their numbers and texts, and a satellite's polynomials."""
 
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _YCBCR = 0, 1, 2, 3, 6
-_ORIENTATION, _GDAL_METADATA, _GDAL_NODATA = 274, 42112, 42113
+_ORIENTATION, _GDAL_METADATA = 274, 42112
 _JPEG = (6, 7)
 _ALPHAS = (1, 2)
 _SIDE_PICTURES = ("Thumbnail", "Label", "Macro")
@@ -34,10 +38,14 @@ class TiffImage(Raster):
         self.path, page = channels[0].path, channels[0].layout
         self.tags = page.tags
         self.is_lossy = page.compression in _JPEG
-        self._turn = turn if (turn := self.tags.valueof(_ORIENTATION)) in range(1, 9) else 1
+        # tifffile reads a tag's value when it is first asked for, which must be while the file is open.
+        self.geo = {code: self.tags[code] for code in _GEO_TAGS if self.tags.valueof(code) is not None}
+        self.is_placed = TIE_POINTS in self.geo or _TRANSFORM in self.geo
+        turn = self.tags.valueof(_ORIENTATION)
+        self._turn = turn if turn in range(1, 9) and not self.is_placed else 1  # Coordinates go by the stored rows.
         height, width = (len(channels), page.imagelength) if sideways else (page.imagelength, page.imagewidth)
         self.size = (width, height) if self._turn > 4 else (height, width)
-        self.nodata = float(text) if (text := self.tags.valueof(_GDAL_NODATA)) else None
+        self.nodata = float(text) if (text := self.tags.valueof(GDAL_NODATA)) else None
 
         self.palette = None
         if page.photometric == _PALETTE and page.samplesperpixel == len(channels) == 1:
@@ -117,7 +125,9 @@ def _images(path: Path, version: object) -> tuple[TiffImage, ...]:
     found: list[tuple[list[Planes], bool]] = []
     shown = None
     with whole_or_refused(path), tifffile.TiffFile(path) as file:
-        for series in file.series:
+        is_undescribed = all(series.kind == "generic" for series in file.series)
+        # tifffile would sort such pages by size, and take a smaller one for an overview.
+        for series in [tifffile.TiffPageSeries([page]) for page in file.pages] if is_undescribed else file.series:
             page = series.keyframe
             if page.is_mask:
                 shown = shown or _planes(path, series)[0]
@@ -142,6 +152,9 @@ def _planes(path: Path, series: Any) -> list[Planes]:
         raise DataError(
             f"{path} holds {found}. Save each image in one file, as real numbers with a page for each slice."
         )
+    if page.compression in _JPEG and page.shaped[0] > 1:
+        page.is_jfif = True  # Or tifffile would tell the codec that each grey plane is RGB.
+    _ = page.decode  # Made now, as it looks into a JPEG's data.
     if series.dataoffset is not None:  # ImageJ describes only the first page of a large stack.
         starts = range(series.dataoffset, series.dataoffset + series.nbytes, page.nbytes)
         return [Planes(path, page, (start,), (page.nbytes,), True) for start in starts]

@@ -61,18 +61,29 @@ class Planes:
 
     def read(self, rows: range, columns: range, blank: float = 0) -> np.ndarray:
         """Rows × columns × samples. GDAL leaves out segments that are all `blank`."""
-        planes, _, height, width, samples = self.layout.shaped
+        planes, *_, samples = self.layout.shaped
         if len(rows) * len(columns) > MAX_PIXELS:
             raise too_large(self.path)
+        part = np.zeros((planes, len(rows), len(columns), samples), self.layout.dtype)
         with whole_or_refused(self.path):
             if self.is_raw:
-                stored = self.layout.dtype.newbyteorder(self.layout.parent.byteorder)
-                mapped = np.memmap(self.path, stored, "r", self.offsets[0], (planes, height, width, samples))
-                part = np.array(mapped[:, rows.start : rows.stop, columns.start : columns.stop], self.layout.dtype)
+                self._copy_into(part, rows, columns)
             else:
-                part = np.zeros((planes, len(rows), len(columns), samples), self.layout.dtype)
                 self._decode_into(part, rows, columns, blank)
-        return part.transpose(1, 2, 0, 3).reshape(len(rows), len(columns), -1)
+        return part.transpose(1, 2, 0, 3).reshape(len(rows), len(columns), planes * samples)
+
+    def _copy_into(self, part: np.ndarray, rows: range, columns: range) -> None:
+        """Not through a memory map, which would make whole rows of a scene resident."""
+        *_, height, width, samples = self.layout.shaped
+        with self.path.open("rb") as file:
+            for plane, values in enumerate(part):
+                for row, run in zip(rows, [values] if len(columns) == width else values, strict=False):
+                    pixel = (plane * height + row) * width + columns.start
+                    file.seek(self.offsets[0] + pixel * samples * part.itemsize)
+                    if file.readinto(run.data) < run.nbytes:
+                        raise EOFError
+        if not part.dtype.newbyteorder(self.layout.parent.byteorder).isnative:
+            part.byteswap(inplace=True)
 
     def _decode_into(self, part: np.ndarray, rows: range, columns: range, blank: float) -> None:
         page = self.layout
