@@ -1,4 +1,4 @@
-"""`recaffe predict`: a label PNG for each image."""
+"""`recaffe predict`: a picture of labels for each image."""
 
 import argparse
 from pathlib import Path
@@ -12,7 +12,9 @@ def main(arguments: list[str]) -> None:
         "model", type=Path, metavar="MODEL_DIR", help="a folder that training wrote, such as artifacts/train"
     )
     parser.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help="image files, or folders of them")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets palette PNGs of class indices")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="gets palette PNGs or TIFFs of class indices"
+    )
     parser.add_argument(
         "--overlays", "--overlay", action="store_true", help="also write NAME.overlay.jpg, for looking at"
     )
@@ -23,14 +25,16 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
     config = PredictionConfig(options.flip, options.scales, options.window)
 
-    from recaffe.segmentation.prediction.files import plan_outputs, predict_files
+    from recaffe.segmentation.model_folder import ModelCard
+    from recaffe.segmentation.prediction.planning import plan_outputs
 
-    outputs = plan_outputs(options.images, options.out, options.overlays)
+    tasks = plan_outputs(options.images, options.out, ModelCard.read(options.model).bands, options.overlays)
 
+    from recaffe.segmentation.prediction.files import predict_files
     from recaffe.segmentation.prediction.segmenter import Segmenter
 
-    predict_files(Segmenter.load(options.model, config, options.device), outputs, options.overlays)
-    print(f"Wrote {len(outputs):,} predictions to {options.out}")
+    predict_files(Segmenter.load(options.model, config, options.device), tasks, options.overlays)
+    print(f"Wrote {len(tasks):,} predictions to {options.out}")
 
 
 def scales(text: str) -> list[float]:

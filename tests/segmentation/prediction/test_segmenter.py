@@ -16,7 +16,7 @@ from recaffe.net.network import outline
 from recaffe.segmentation.config import PredictionConfig
 from recaffe.segmentation.model_folder import ModelCard
 from recaffe.segmentation.models import architectures
-from recaffe.segmentation.prediction.segmenter import spans
+from recaffe.segmentation.prediction.windows import spans
 
 
 @pytest.fixture

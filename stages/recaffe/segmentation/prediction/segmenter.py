@@ -1,7 +1,6 @@
 """Segmenting an image of any size. Scoring runs on the same code."""
 
 import math
-import os
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
@@ -11,8 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from recaffe.data.images import read_image
-from recaffe.errors import DataError, FormatError
+from recaffe.data.dataset import ignore_label_for
+from recaffe.data.images import Window
+from recaffe.errors import FormatError
 from recaffe.formats.files import PathLike
 from recaffe.layers.preprocessing import Preprocessing
 from recaffe.layers.transfer import to_device
@@ -21,17 +21,14 @@ from recaffe.net.loading import load_deployed
 from recaffe.net.network import Network
 from recaffe.segmentation.config import PredictionConfig
 from recaffe.segmentation.model_folder import CARD, DEPLOY, WEIGHTS, ModelCard
-
-Region = tuple[slice, slice]
+from recaffe.segmentation.prediction.pieces import Piece, whole
+from recaffe.segmentation.prediction.sources import HELD_VALUES, Given, Source, sources_of
+from recaffe.segmentation.prediction.windows import Span, grid, within
 
 BLOB_BUDGET = 25_000_000
 """Values in the largest blob of a window of the default size."""
 USUAL_SIDE = 640
 """Images up to this size, such as PASCAL VOC's, are worth four times that budget for a single pass."""
-MARGIN = 160
-"""Pixels of context around the part of a window that is kept."""
-ALIGNMENT = 32
-"""Windows begin at multiples of the nets' coarsest stride, so their grids are those of a single pass."""
 
 
 class Segmenter:
@@ -43,6 +40,7 @@ class Segmenter:
     def __init__(self, net: Network, card: ModelCard, config: PredictionConfig | None = None) -> None:
         self.net, self.card, self.config = net, card, config or PredictionConfig()
         self.classes, self.palette = card.classes, card.palette
+        self.ignore_label = ignore_label_for(len(card.classes))
         self.window = self.config.window or self._affordable_window()
         self._preprocessing = Preprocessing(card.input, net.context.device)
 
@@ -50,28 +48,46 @@ class Segmenter:
     def load(cls, folder: PathLike, config: PredictionConfig | None = None, device: str = "auto") -> "Segmenter":
         return cls(*load_model(folder, choose_device(device)), config)
 
-    def predict(self, image: PathLike | np.ndarray) -> np.ndarray:
-        """H×W class indices, for a file or for an H×W×3 BGR array from 0 to 255."""
-        image = read_image(image) if isinstance(image, str | os.PathLike) else image
-        if not isinstance(image, np.ndarray):
-            raise DataError(f"The image is a {type(image).__name__}. Give a path, or a NumPy array in BGR order.")
-        if image.ndim != 3 or image.shape[2] != len(self.card.mean) or not image.size:
-            raise DataError(f"The image's shape is {image.shape}. Give height × width × 3, in BGR order.")
-        labels = np.empty(image.shape[:2], np.uint8 if len(self.classes) <= 255 else np.uint16)
-        for region, scores in self.scores(image):
-            labels[region] = best_class(scores).cpu().numpy()
-        return labels
+    def predict(self, image: Given) -> np.ndarray:
+        """H×W class indices, with `ignore_label` where the image has no data. A stack gives pages×H×W.
 
-    def scores(self, image: np.ndarray) -> Iterator[tuple[Region, Tensor]]:
-        """Regions that cover the image once, each with its C×h×w scores, whose softmax gives the probabilities."""
-        height, width = image.shape[:2]
-        window = self.window if height * width > self.window**2 else max(height, width)
-        alignment = math.lcm(ALIGNMENT, self.card.size_multiple)
-        for rows, columns in product(spans(height, window, alignment), spans(width, window, alignment)):
-            (seen_rows, kept_rows), (seen_columns, kept_columns) = rows, columns
-            scores = self._averaged(image[seen_rows, seen_columns])
-            kept = scores[:, _within(kept_rows, seen_rows), _within(kept_columns, seen_columns)]
-            yield (kept_rows, kept_columns), kept
+        `image` is a path, a PIL image or an array. For a model of photographs, an array is H×W×3 BGR from 0 to 255.
+        For a model of bands, it has them on its last axis, in the file's order and units.
+        """
+        pages = [whole(self.pieces(source)) for source in sources_of(image, self.card.bands)]
+        return np.stack(pages) if pages[1:] else pages[0]
+
+    def labels(self, channels: np.ndarray) -> np.ndarray:
+        """H×W class indices, for an image as conversion stores it."""
+        return whole(self.pieces(Source.held(channels)))
+
+    def scores(self, channels: np.ndarray) -> Iterator[tuple[Window, Tensor]]:
+        """Regions that cover a stored image once, each with its C×h×w scores, whose softmax gives the probabilities."""
+        for rows, columns in product(*grid(channels.shape[:2], self.window, self.card.size_multiple)):
+            yield (rows.kept, columns.kept), self._kept_scores(channels[rows.seen, columns.seen], rows, columns)
+
+    def pieces(self, source: Source) -> Iterator[Piece]:
+        for rows, columns, channels, missing in self._windows(source):
+            kept = within(rows.kept, rows.seen), within(columns.kept, columns.seen)
+            labels = np.full(channels[kept].shape[:2], self.ignore_label, np.min_scalar_type(self.ignore_label))
+            if missing is None or not missing[kept].all():
+                best = best_class(self._kept_scores(channels, rows, columns)).cpu().numpy()
+                np.copyto(labels, best, "unsafe", True if missing is None else ~missing[kept])
+            yield Piece((rows.kept, columns.kept), channels[kept], labels)
+
+    def _windows(self, source: Source) -> Iterator[tuple[Span, Span, np.ndarray, np.ndarray | None]]:
+        """Neighbours are read together, since a TIFF in strips is decoded from edge to edge for any part of a row."""
+        down, across = grid(source.size, self.window, self.card.size_multiple)
+        together = max(HELD_VALUES // self._values_read(self.window), 1)
+        for rows, first in product(down, range(0, len(across), together)):
+            group = across[first : first + together]
+            block = slice(group[0].seen.start, group[-1].seen.stop)
+            held = Source.held(*source.read((rows.seen, block)))
+            for columns in group:
+                yield rows, columns, *held.read((slice(None), within(columns.seen, block)))
+
+    def _kept_scores(self, seen: np.ndarray, rows: Span, columns: Span) -> Tensor:
+        return self._averaged(seen)[:, within(rows.kept, rows.seen), within(columns.kept, columns.seen)]
 
     @torch.no_grad()
     def _averaged(self, image: np.ndarray) -> Tensor:
@@ -93,9 +109,14 @@ class Segmenter:
         for side in range(2048, 256, -128):
             shapes = self.net.graph.shapes({self.net.value("data"): self.card.input.shape(1, side, side)})
             budget = BLOB_BUDGET if side > USUAL_SIDE else 4 * BLOB_BUDGET
-            if max(map(math.prod, shapes.values())) * max(1, *self.config.scales) ** 2 <= budget:
+            largest = max(map(math.prod, shapes.values())) * max(1, *self.config.scales) ** 2
+            if max(largest, self._values_read(side)) <= budget:
                 return side
         return 256
+
+    def _values_read(self, side: int) -> int:
+        """For one window. A file may have far more bands than the model picks."""
+        return side**2 * max(len(self.card.mean), self.card.bands.count if self.card.bands else 0)
 
 
 @torch.inference_mode(False)  # Its tensors have no version, by which folded weights are kept fresh.
@@ -112,23 +133,6 @@ def load_model(folder: PathLike, device: torch.device) -> tuple[Network, ModelCa
 def best_class(scores: Tensor) -> Tensor:
     """Ties go to the lowest index. `max` is several times quicker than `argmax` along the first axis."""
     return scores.max(0).indices
-
-
-def spans(length: int, window: int, alignment: int) -> list[tuple[slice, slice]]:
-    """Along one axis, what each window sees and what is kept of it. The windows are as even as alignment allows."""
-    if length <= window:
-        return [(slice(0, length), slice(0, length))]
-    margin = max(min(MARGIN, window // 4) // alignment, 1) * alignment
-    most = max((window - 2 * margin) // alignment, 1) * alignment
-    step = math.ceil(length / math.ceil(length / most) / alignment) * alignment
-    return [
-        (slice(max(start - margin, 0), min(start + step + margin, length)), slice(start, min(start + step, length)))
-        for start in range(0, length, step)
-    ]
-
-
-def _within(part: slice, whole: slice) -> slice:
-    return slice(part.start - whole.start, part.stop - whole.start)
 
 
 def _resized(x: Tensor, size: "list[int] | torch.Size") -> Tensor:

@@ -94,7 +94,7 @@ def _cells(scores: Scores, classes: Sequence[str]) -> Iterator[dict[str, Any]]:
 
 
 def _pictures(model: Segmenter, split: Split, result: Evaluation) -> dict[str, np.ndarray]:
-    worst = {int(index): model.predict(split[int(index)][0]) for index in np.argsort(result.image_ius)[:SHEET_ROWS]}
+    worst = {int(index): model.labels(split[int(index)][0]) for index in np.argsort(result.image_ius)[:SHEET_ROWS]}
     title = f"{split.folder.name}: mean IU {result.scores.mean_iu:.3f}"
     return {
         "sheet": pictures.prediction_sheet(split, result.predictions, result.image_ius, model.card),
