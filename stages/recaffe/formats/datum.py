@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from recaffe import process
 from recaffe.errors import FormatError
 from recaffe.formats import schema
 
@@ -12,6 +13,7 @@ MAX_RECORD_BYTES = 2**31 - 1024
 """Protobuf's limit."""
 
 _PACKED_FLOAT_DATA_TAG = bytes([6 << 3 | 2])
+_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
 
 def parse(record: bytes | memoryview) -> Any:
@@ -77,10 +79,23 @@ def decoded(content: bytes, mode: int) -> np.ndarray | None:
     """An image file's pixels at their own depth, in one of OpenCV's modes. None if it is damaged."""
     import cv2
 
+    if process.is_ours():  # It would log each tag that it does not know, and each fault that we report ourselves.
+        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     try:
-        return cv2.imdecode(np.frombuffer(content, np.uint8), mode | cv2.IMREAD_ANYDEPTH)
+        return cv2.imdecode(np.frombuffer(_without_png_profile(content), np.uint8), mode | cv2.IMREAD_ANYDEPTH)
     except cv2.error:
         return None
+
+
+def _without_png_profile(content: bytes) -> bytes:
+    """OpenCV applies no colour profile, yet libpng prints a warning for many of them."""
+    start = len(_PNG_SIGNATURE)
+    while content.startswith(_PNG_SIGNATURE) and (kind := content[start + 4 : start + 8]) not in (b"IDAT", b""):
+        end = start + int.from_bytes(content[start : start + 4]) + 12  # With its length, kind and checksum.
+        if kind == b"iCCP":
+            return content[:start] + content[end:]
+        start = end
+    return content
 
 
 def to_255(image: np.ndarray) -> np.ndarray:

@@ -121,6 +121,18 @@ def test_a_scene_that_is_cut_leaves_nothing_and_the_others_are_done(band_model, 
     assert sorted(os.listdir("out")) == ["b.overlay.jpg", "b.tif"]
 
 
+def test_the_decoders_remarks_do_not_reach_the_user(model, images, capfd):
+    save(images / "profile.png", RGB, icc_profile=b"too short")
+    write_geotiff(images / "printed.tif", np.dstack([RGB, RGB[..., 0]]), photometric="cmyk")
+    path = save(images / "cut.bmp", RGB)
+    path.write_bytes(path.read_bytes()[:5000])
+    assert predict(model, images, "--out", "out") == 1
+    assert capfd.readouterr().err.splitlines() == [
+        "recaffe: error: 1 of 3 images could not be read; the others are done.",
+        "  in/cut.bmp is a damaged or incomplete BMP file. Replace or remove it.",
+    ]
+
+
 def test_a_stack_gives_a_stack(band_model, images):
     pages = np.stack([VALUES, VALUES[::-1], VALUES[:, ::-1]])
     tifffile.imwrite(images / "a.tif", pages.transpose(0, 3, 1, 2), imagej=True, metadata={"axes": "ZCYX"})

@@ -73,8 +73,9 @@ class Raster(ABC):
         if values.dtype.kind in "iu":
             return to_255(values)
         if not 0 <= values.min() <= values.max() <= 1:
+            found = "NaN" if np.isnan(values).any() else f"floats from {values.min():g} to {values.max():g}"
             raise DataError(
-                f"{self.place} holds floats from {values.min():g} to {values.max():g}, where a photograph is needed. "
+                f"{self.place} holds {found}, where a photograph is needed. "
                 "Scale all your images alike to between 0 and 1, or save them with 8 or 16 bits."
             )
         return np.multiply(values, 255, dtype=np.float32, order="C")
