@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import onnxruntime
+import pytest
 
 from recaffe.cli.main import main
 from recaffe.data.inputs import Bands
+from recaffe.errors import DataError
 from recaffe.segmentation.config import PredictionConfig
 from recaffe.segmentation.model_folder import ModelCard
 from recaffe.segmentation.prediction.segmenter import Segmenter
@@ -20,6 +22,12 @@ from tests.segmentation import bands, small
 def test_a_net_learns_classes_that_differ_only_in_the_fifth_band(band_model, band_dataset, tmp_path):
     metrics = score_model(band_model, band_dataset, tmp_path, PredictionConfig(), "cpu", small.Recorder())
     assert metrics["val"]["mean_iu"] > 0.8
+
+
+def test_a_dataset_that_was_stored_with_other_ranges_is_not_scored(band_model, tmp_path):
+    other = bands.converted(tmp_path / "data", bands.first(5, is_deep=True))
+    with pytest.raises(DataError, match="other bands or ranges"):
+        score_model(band_model, other, tmp_path, PredictionConfig(), "cpu", small.Recorder())
 
 
 def test_a_training_is_known_by_its_bands_ranges(band_dataset, tmp_path):

@@ -30,6 +30,8 @@ def score_model(
     segmenter, data = Segmenter.load(model, prediction, device), Dataset(dataset)
     if segmenter.classes != data.classes:
         raise DataError(f"{model} was trained for other classes than those of {dataset}. Train it again.")
+    if segmenter.card.bands != data.bands:
+        raise DataError(f"{model} was trained on other bands or ranges than those of {dataset}. Train it again.")
     step = _last_iteration(model)
     metrics, per_class, confusions = {}, [], []
     for name, split in data.splits.items():
