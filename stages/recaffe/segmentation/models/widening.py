@@ -1,11 +1,12 @@
 """Fitting weights that were trained on photographs to an input of two channels, or of more than three."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from recaffe.data.inputs import CHANNELS
-from recaffe.layers.layer import Layer
+from recaffe.layers.layer import Layer, Shape
 from recaffe.net.network import Network
 
 
@@ -18,25 +19,28 @@ def widen(weights: dict[str, list[np.ndarray]], net: Network, channels: int) -> 
     widened = []
     for layer in _first_layers(net):
         arrays = weights.get(layer.name, [])
-        for index, (array, blob) in enumerate(
-            zip(arrays[: 1 if layer.makes_channels else None], layer.blobs, strict=False)
-        ):
-            had = array.size * channels / blob.numel()
-            if had == channels or had not in (1, CHANNELS):
-                continue
-            if blob.ndim == 4 and blob.shape[1] == channels:
-                arrays[index] = _wider_kernels(array.reshape(len(blob), -1, *blob.shape[2:]), channels)
-            elif blob.shape == (channels,):
-                arrays[index] = np.array(wider_values(array.ravel().tolist(), [array.mean()] * channels), np.float32)
-            else:
-                continue
-            widened.append(layer.name)
+        blobs = layer.blobs[:1] if layer.makes_channels else layer.blobs  # A convolution's biases go by its outputs.
+        for index, (array, blob) in enumerate(zip(arrays, blobs, strict=False)):
+            if (wider := _wider(array, tuple(blob.shape), channels)) is not None:
+                arrays[index] = wider
+                widened.append(layer.name)
     return widened
 
 
 def wider_values(colours: Sequence[float], others: Sequence[float]) -> list[float]:
     """One value for each channel, from one for each colour. `others` has one for each channel to fall back on."""
     return [float(np.mean(colours))] * 2 if len(others) == 2 else [*colours, *others[len(colours) :]]
+
+
+def _wider(array: np.ndarray, shape: Shape, channels: int) -> np.ndarray | None:
+    """None unless it is a grey or colour version of an array of this shape. Old files keep any shape in four axes."""
+    if array.size * channels / math.prod(shape) not in (1, CHANNELS):
+        return None
+    if shape == (channels,):
+        return np.array(wider_values(array.ravel().tolist(), [array.mean()] * channels), np.float32)
+    if len(shape) == 4 and shape[1] == channels:
+        return _wider_kernels(array.reshape(shape[0], -1, *shape[2:]), channels)
+    return None
 
 
 def _wider_kernels(kernels: np.ndarray, channels: int) -> np.ndarray:
