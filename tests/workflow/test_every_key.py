@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.io import savemat
 
 from recaffe.errors import RecaffeError
 from recaffe.formats.weights import read_weights
@@ -33,8 +34,15 @@ CHANGES = [
     "dataset.images=suffixed dataset.image_suffix=_q",
     "dataset.masks=[doubled] dataset.mask_suffix=_q",
     "dataset.masks=[fewer] dataset.skip_unpaired=true",
-    "dataset.val_fraction=0 +dataset.split_lists={train:train.txt,val:val.txt}",
+    "dataset.val_fraction=0 +dataset.split_lists={train:first.txt,val:second.txt}",
     "dataset.val_fraction=0.7",
+    "dataset.val_fraction=0.5 dataset.group=sites.csv:site",
+    "dataset.masks=[matlab] dataset.read_as=first dataset.format=matlab",
+    "dataset.masks=[fewer] " + CLASSES % ("0,_background_", 255) + " dataset.unpaired_as_background=true",
+    "dataset.masks=[matlab] dataset.format=matlab dataset.read_as=first dataset.read_as=second",
+    f"{CLASSES % (0, 1)} dataset.numbers=objects",
+    "dataset.bands=[3,2,1]",
+    "dataset.root=data/deep dataset.ranges=[[0,9000]]",
     CLASSES % (255, 0),
     "dataset.masks=[void] dataset.ignore=[7]",
     f"dataset.masks=[palette] {CLASSES % (0, 255)} dataset.palettes=colours",
@@ -123,9 +131,12 @@ def write_variants(data):
         for name, picture in pictures.items():
             (data / name).parent.mkdir(parents=True, exist_ok=True)
             picture.save(data / name.format(index), **{"exif": exif} if "turned" in name else {})
+        (data / "mine/matlab").mkdir(exist_ok=True)
+        savemat(data / f"mine/matlab/{index}.mat", {"first": pixels, "second": pixels[::-1]})
+    (data / "mine/sites.csv").write_text("image,site\n0,a\n1,a\n2,a\n3,b\n")
     shutil.copytree(data / "mine/masks", data / "mine/fewer", ignore=lambda *_: ["0.png"])
-    (data / "mine/train.txt").write_text("0\n2\n")
-    (data / "mine/val.txt").write_text("1\n")
+    (data / "mine/first.txt").write_text("0\n2\n")
+    (data / "mine/second.txt").write_text("1\n")
 
 
 @pytest.fixture(scope="module")
@@ -174,7 +185,7 @@ def test_it_changes_the_net(outputs, case):
     models = (
         job_of(outputs.root, "model.width=64", *words).config.model for words in (case.split()[:-1], case.split())
     )
-    first, second = (surgery._definition(model, 2, scale_input=False) for model in models)
+    first, second = (surgery._definition(model, 2, scale_input=False, channels=3) for model in models)
     assert first != second
 
 

@@ -114,7 +114,7 @@ def test_class_names_stay_text_in_resolved_yaml(root):
     dataset = {"layout": "own", "root": "data", "images": "photos", "masks": ["masks"], "classes": classes}
     (root / "conf/dataset/shapes.yaml").write_text(yaml.safe_dump(dataset, default_style='"'))
     run_script(root, "configure")
-    with pytest.raises(SystemExit, match="has no val images"):  # And so has found resolved.yaml up to date.
+    with pytest.raises(SystemExit, match="no class has the value 255"):  # And so has found resolved.yaml up to date.
         run_script(root, "convert", "tracked=true")
     resolved = yaml.safe_load((root / "resolved.yaml").read_text())
     assert [each["name"] for each in resolved["dataset"]["classes"]] == names

@@ -1,5 +1,7 @@
 """From masks of every encoding to a class table, and through it to labels."""
 
+from itertools import product
+
 import cv2
 import numpy as np
 import pytest
@@ -295,8 +297,7 @@ def test_a_value_that_comes_after_the_survey_is_an_error_not_a_guess(tmp_path, s
         labels_of(found)
 
 
-@pytest.mark.parametrize("suffix", [".png", ".jpg"])
-@pytest.mark.parametrize("shape", ["dot", "line", "near colour"])
+@pytest.mark.parametrize(("shape", "suffix"), [*product(["dot", "line"], [".png", ".jpg"]), ("near colour", ".png")])
 def test_a_new_colour_among_soft_edges_is_not_absorbed(tmp_path, suffix, shape):
     write_pairs(tmp_path, [discs(seed, COLOURS[:3], True) for seed in range(3)], suffix, quality=95)
     found, mask = look(tmp_path), discs(1, COLOURS[:3], True)

@@ -51,6 +51,9 @@ DEGRADED_SHARE = 0.3
 _MOST_CHANNELS = 4
 """That OpenCV takes in one call."""
 
+FULL_CONTRAST = 40
+"""The standard deviation of an ordinary photograph, in grey levels."""
+
 _LUMA = np.array([0.114, 0.587, 0.299])
 
 
@@ -107,12 +110,15 @@ def augmented(
         parts = [cv2.GaussianBlur(part, (0, 0), deviation) for part in parts]
     if config.noise and rng.random() < DEGRADED_SHARE:
         strength = rng.uniform(0, config.noise)
-        parts = [_noisy(part, strength, rng) for part in parts]
+        parts = [_noisy(part, strength, rng, is_photograph) for part in parts]
     return np.dstack(parts) if parts[1:] else parts[0], label
 
 
-def _noisy(image: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
-    noise = np.float32(strength) * rng.standard_normal(image.shape, np.float32)
+def _noisy(image: np.ndarray, strength: float, rng: np.random.Generator, is_photograph: bool) -> np.ndarray:
+    """Less on a flat view or band, which the noise would drown."""
+    deviations = cv2.meanStdDev(image)[1].ravel()
+    share = np.minimum((deviations.mean() if is_photograph else deviations) / FULL_CONTRAST, 1)
+    noise = np.asarray(strength * share, np.float32) * rng.standard_normal(image.shape, np.float32)
     return cv2.add(image, noise, dtype=cv2.CV_8U if image.dtype == np.uint8 else cv2.CV_32F)
 
 

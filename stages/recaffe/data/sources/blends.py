@@ -51,11 +51,6 @@ def smooth(picture: np.ndarray) -> np.ndarray:
     return ~_exceeds(cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)), NOISE // 2)
 
 
-def level(picture: np.ndarray) -> np.ndarray:
-    """Pixels in an area of nearly one colour that is wider than a block of JPEG's, which may be flat by itself."""
-    return ~_exceeds(cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((13, 13), np.uint8)), SAME_COLOUR)
-
-
 def on_colour_edge(picture: np.ndarray) -> np.ndarray:
     """Pixels near a change of colour, except on a line that has the same colour on both sides."""
     changes, on_line = np.zeros((2, *picture.shape[:2]), bool)

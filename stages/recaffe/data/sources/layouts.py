@@ -11,7 +11,7 @@ from recaffe.data.sources.listings import assign_splits, find_split_lists
 from recaffe.data.sources.readers import matlab
 from recaffe.data.sources.readers.registry import read_export, refuse_unpaired
 from recaffe.data.sources.source import Pair
-from recaffe.data.sources.splits.groups import group_table
+from recaffe.data.sources.splits.rules import group_table
 from recaffe.errors import AbsentError, ConfigError, DataError, fault_list
 from recaffe.formats.lists import names_a_file, numbered_lines
 

@@ -22,10 +22,8 @@ from recaffe.data.sources.layouts import find_pairs
 from recaffe.data.sources.pieces import FIRST_BLOCK, pieces_of
 from recaffe.data.sources.shelf import Shelf
 from recaffe.data.sources.source import Loaded, Measures, Pair, Sample, Source
-from recaffe.data.sources.splits.groups import Seen
 from recaffe.data.sources.splits.ledger import Ledger
 from recaffe.data.sources.splits.looks import Look
-from recaffe.data.sources.splits.splitting import is_drawn, split_up
 from recaffe.errors import located
 
 Item = TypeVar("Item")
@@ -42,6 +40,9 @@ def open_source(config: DatasetConfig, ledger: Ledger | None = None) -> Source:
 def paired_source(
     config: DatasetConfig, pairs: list[Pair], ledger: Ledger | None = None, notes: Sequence[str] = ()
 ) -> Source:
+    from recaffe.data.sources.splits.groups import Seen  # SciPy takes long to load, and every stage imports this.
+    from recaffe.data.sources.splits.splitting import is_drawn, split_up
+
     table, known = ClassTable(config), ledger or Ledger()
     drawn = [pair for pair in pairs if pair.split == "train"] if is_drawn(pairs, config) else []
 

@@ -10,7 +10,6 @@ from recaffe.data.sources.blends import (
     SAME_COLOUR,
     colours_of,
     is_mixture,
-    level,
     offsets_from,
     on_colour_edge,
     picture_of,
@@ -22,6 +21,8 @@ from recaffe.data.sources.masks import TRANSPARENT, Mask, Value
 CLEARLY_APART = 16
 PATCH = 9
 """The fewest pixels that show a painted colour in a blended mask."""
+_SMEAR = 64
+"""JPEG invents colours where thin things meet, over up to a block's pixels."""
 _SOLID_AREA = 30
 """Solid pixels enough to show a class of its own, even close to another's colour."""
 
@@ -65,10 +66,10 @@ def clusters(tallies: list[Tally]) -> list[list[Tally]]:
 def painted_tallies(mask: Mask) -> list[Tally]:
     """Colours that fill an area; or that form lines and dots, and are no shade between two others."""
     picture = picture_of(mask.regions, mask.values)
-    is_smooth, inside = smooth(picture), solid(mask.regions) | (mask.lossy and level(picture))
+    is_smooth = smooth(picture)
     counts = (
         mask.count(),
-        mask.count(inside),
+        mask.count(solid(mask.regions)),
         mask.count(on_colour_edge(picture) & ~is_smooth),
         mask.count(is_smooth),
     )
@@ -110,7 +111,8 @@ def new_colours(mask: Mask, known: Sequence[Value]) -> list[Value]:
 
     def is_new(tally: Tally) -> bool:
         reach = CLEARLY_APART if tally.solid >= _SOLID_AREA else NOISE
-        is_shade = tally.smooth < PATCH and is_mixture(colours_of([tally.value])[0], colours_of(known), NOISE)
-        return bool(offsets_from(tally.value, known).min() > reach) and not is_shade
+        is_shade = is_mixture(colours_of([tally.value])[0], colours_of(known), NOISE)
+        is_accident = tally.smooth < PATCH and (is_shade or (mask.lossy and _off_edge(tally) < _SMEAR))
+        return bool(offsets_from(tally.value, known).min() > reach) and not is_accident
 
     return [tally.value for tally in painted_tallies(mask) if is_new(tally)]

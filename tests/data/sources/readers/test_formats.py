@@ -286,7 +286,7 @@ def test_label_studios_brush_pictures_lead_to_its_json(tmp_path):
 def test_a_users_own_reader_is_used(tmp_path):
     images(tmp_path / "in")
     write(tmp_path / "in/boxes.log", "\n".join(f"s{seed}.png cup 10 10" for seed in range(5)))
-    manual = (Path(__file__).parents[4] / "docs/formats.md").read_text()
+    manual = (Path(__file__).parents[4] / "docs/architecture.md").read_text().partition("## Add a format")[2]
     write(reader := tmp_path / "reader.py", manual.partition("```python\n")[2].partition("```")[0])
     found = survey(tmp_path / "in", [], Choices(format=str(reader)))
     assert reader in source_files(found.config).values()

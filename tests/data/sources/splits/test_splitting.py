@@ -29,7 +29,7 @@ def add(root, names, label=LABEL):
 def add_clip(root, clip, frames, name):
     """A camera that drifts over a scene."""
     random = np.random.default_rng(clip)
-    scene = sum(cv2.resize(random.normal(size=(4 * n, 16 * n, 3)), (512, 128), interpolation=2) / n for n in (1, 3))
+    scene = sum(cv2.resize(random.normal(size=(4 * n, 16 * n, 3)), (512, 128), interpolation=2) / 2 for n in (1, 3, 9))
     for frame in frames:
         view = (
             128 + 40 * scene[10:58, 2 * frame : 2 * frame + 72] + np.random.default_rng(frame).normal(size=(48, 72, 3))
@@ -168,3 +168,11 @@ def test_a_split_that_the_user_makes_later_is_respected(tmp_path, way):
             (tmp_path / folder / f"{name}.png").rename(target / f"{name}.png")
     sides = remembered(found, tmp_path)
     assert len(sides) == 20 and [name[-2:] for name, side in sides.items() if side == "val"] == ["p7"]
+
+
+def test_val_is_filled_again_when_its_images_are_removed(tmp_path):
+    add(tmp_path, [f"p{n}" for n in range(6)])
+    for name, side in remembered(found := look(tmp_path), tmp_path).items():
+        for path in tmp_path.glob(f"*/{name}.png") if side == "val" else ():
+            path.unlink()
+    assert list(remembered(found, tmp_path).values()).count("val") == 1

@@ -23,13 +23,13 @@ def spread(sides: np.ndarray, graph: csr_array) -> np.ndarray:
 
 
 def blocks_of(members: np.ndarray, names: Sequence[str], graph: csr_array) -> np.ndarray:
-    """The number of each member's block: runs in the order of the names or of the links, whichever parts fewer."""
-    within = graph[members][:, members]
-    by_name = sorted(range(len(members)), key=lambda place: _natural(names[members[place]]))
-    orders = by_name, reverse_cuthill_mckee(within, symmetric_mode=True)
-    choices = [np.argsort(order) * min(_BLOCKS, len(members)) // len(members) for order in orders]
-    first, second = within.nonzero()
-    return min(choices, key=lambda blocks: int((blocks[first] != blocks[second]).sum()))
+    """The number of each member's block: runs in the order of the names if those are numbered, or else of the links."""
+    own = [names[member] for member in members]
+    if len({re.sub(r"\d+", "", name) for name in own}) <= max(len(own) // 3, 1):
+        order = np.array(sorted(range(len(own)), key=lambda place: _natural(own[place])))
+    else:
+        order = reverse_cuthill_mckee(graph[members][:, members], symmetric_mode=True)
+    return np.argsort(order) * min(_BLOCKS, len(own)) // len(own)
 
 
 def by_lot(sides: np.ndarray, sizes: np.ndarray, lots: np.ndarray, fraction: float) -> np.ndarray:

@@ -77,7 +77,10 @@ def _draw(
     is_many = (sizes > 1) & (group_lots >= 0)  # The least of many lots is small, so its last digits are used.
     group_lots[is_many] = group_lots[is_many] * 2**24 % 1
     chosen = sides.by_lot(known[firsts], sizes, group_lots, config.val_fraction)
-    chosen = sides.with_every_class(chosen, known[firsts] == sides.OPEN, sizes, _holdings(images, groups))
+    holdings = _holdings(images, groups)
+    chosen = sides.with_every_class(chosen, known[firsts] == sides.OPEN, sizes, holdings)
+    if chosen.min() == chosen.max():  # All images of one side were removed, so old ones must move.
+        chosen = sides.with_every_class(chosen, np.ones(len(chosen), bool), sizes, holdings)
     return chosen[groups], groups, lots < 0
 
 

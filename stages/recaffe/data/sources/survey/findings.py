@@ -16,7 +16,7 @@ from recaffe.data.sources.export import Export
 from recaffe.data.sources.masks import BACKGROUND, BLANK, NODATA, Named, canonical
 from recaffe.data.sources.pieces import pieces_of
 from recaffe.data.sources.source import Pair
-from recaffe.data.sources.splits.groups import group_names
+from recaffe.data.sources.splits.rules import group_names
 from recaffe.data.sources.survey.arrangement import Choices, arrange
 from recaffe.data.sources.survey.census import Census, take_censuses
 from recaffe.data.sources.survey.classes import declared_table, fitting_table
