@@ -26,7 +26,7 @@ class Ledger:
         return entry.partition(" ")[0] if entry else None
 
     def note(self, pair: Pair, group: str, side: str) -> None:
-        if self.side(pair, group) != side:
+        if not self.side(pair, group):
             self._entries[self._key(pair, group)], self._has_news = f"{side} {pair.name}", True
 
     def has_part(self, pair: Pair, part: str) -> bool:
