@@ -24,6 +24,15 @@ def real_caffe():
     return folder_named_by("CAFFE_HOME", "an installation of Caffe 1.0, with bin/caffe and bin/python")
 
 
+def pytest_generate_tests(metafunc):
+    """A test that takes a `device` runs on the CPU, and on a GPU if there is one. `-m gpu` selects the second."""
+    if "device" in metafunc.fixturenames:
+        import torch
+
+        gpus = [pytest.param(torch.device("cuda", 0), marks=pytest.mark.gpu, id="gpu")] * torch.cuda.is_available()
+        metafunc.parametrize("device", [pytest.param(torch.device("cpu"), id="cpu"), *gpus])
+
+
 @pytest.fixture(scope="module", autouse=True)
 def own_path():
     """Stages put their workspace on it, whose surgery.py and score.py would stand in for FCN's."""

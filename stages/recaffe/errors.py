@@ -54,7 +54,9 @@ def explaining_memory() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not re.search("out of memory|can't allocate memory", str(error)):
+        if isinstance(error, RuntimeError) and not re.search(
+            "out of memory|can't allocate memory|_ALLOC_FAILED", str(error)
+        ):
             raise
         raise RecaffeError("There is not enough memory. Lower the batch size, the crop size or the window.") from None
 

@@ -10,10 +10,11 @@ claim, is_ours = _claimed.set, _claimed.is_set
 
 
 @contextmanager
-def handling(handlers: Mapping[int, Callable[[], object]]) -> Iterator[None]:
-    """Of signals, within the block. Only the main thread can have any."""
-    numbers = handlers if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda number, _: handlers[number]()) for number in numbers}
+def handling(handlers: Mapping[str, Callable[[], object]]) -> Iterator[None]:
+    """Of signals by their names, within the block. Only the main thread can have any, and Windows lacks SIGHUP."""
+    is_main = threading.current_thread() is threading.main_thread()
+    known = {getattr(signal, name): each for name, each in handlers.items() if is_main and hasattr(signal, name)}
+    before = {number: signal.signal(number, lambda number, _: known[number]()) for number in known}
     try:
         yield
     finally:

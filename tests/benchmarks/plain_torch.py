@@ -24,41 +24,43 @@ def module_for(layer, arrays):
     return module.requires_grad_(layer.type == "Convolution")
 
 
+class Fcn(nn.Module):
+    def __init__(self, layers, weights):
+        super().__init__()
+        self.layers = [layer for layer in layers if layer.bottom and layer.type != "SoftmaxWithLoss"]
+        self.parts = nn.ModuleDict({layer.name: module_for(layer, weights.pop(layer.name, ())) for layer in layers})
+
+    def forward(self, data):
+        blobs = {"data": data}
+        for layer in self.layers:
+            bottoms = [blobs[name] for name in layer.bottom]
+            if layer.type == "Crop":
+                (offset,), (height, width) = layer.crop_param.offset, bottoms[1].shape[2:]
+                top = bottoms[0][:, :, offset : offset + height, offset : offset + width]
+            elif layer.type == "Eltwise":
+                top = bottoms[0] + bottoms[1]
+            else:
+                top = self.parts[layer.name](*bottoms)
+            blobs[layer.top[0]] = top
+        return top
+
+
 def training_step(layout, precision="float32", device="cpu"):
-    layers, weights, settings = (
-        read_net("net.prototxt").layer,
-        read_weights("weights.caffemodel"),
-        read_solver("solver.prototxt"),
-    )
-    layout = getattr(torch, layout)
+    layout, settings = getattr(torch, layout), read_solver("solver.prototxt")
     torch.backends.cudnn.allow_tf32 = False
-    modules = nn.ModuleDict({layer.name: module_for(layer, weights.pop(layer.name, ())) for layer in layers})
-    modules.to(device, memory_format=layout)
-    learned = [parameter for parameter in modules.parameters() if parameter.requires_grad]
+    net = Fcn(read_net("net.prototxt").layer, read_weights("weights.caffemodel")).to(device, memory_format=layout)
+    learned = [parameter for parameter in net.parameters() if parameter.requires_grad]
     groups = [
         {"params": [p for p in learned if p.ndim > 1], "weight_decay": settings.weight_decay},
         {"params": [p for p in learned if p.ndim == 1], "lr": 2 * settings.base_lr},
     ]
     optimiser = torch.optim.SGD(groups, settings.base_lr, settings.momentum, fused=True)
 
-    def forward(blobs):
-        for layer in layers:
-            bottoms = [blobs[name] for name in layer.bottom]
-            if layer.type == "Crop":
-                (offset,), (height, width) = layer.crop_param.offset, bottoms[1].shape[2:]
-                blobs[layer.top[0]] = bottoms[0][:, :, offset : offset + height, offset : offset + width]
-            elif layer.type == "Eltwise":
-                blobs[layer.top[0]] = bottoms[0] + bottoms[1]
-            elif layer.type == "SoftmaxWithLoss":
-                return F.cross_entropy(bottoms[0], bottoms[1][:, 0].long(), ignore_index=255)
-            elif bottoms:
-                blobs[layer.top[0]] = modules[layer.name](*bottoms)
-        raise ValueError("The net has no loss.")
-
     def step(batch):
         optimiser.zero_grad()
+        data, label = (torch.from_numpy(batch[name]).to(device, memory_format=layout) for name in ("data", "label"))
         with torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16"):
-            loss = forward({name: torch.from_numpy(x).to(device, memory_format=layout) for name, x in batch.items()})
+            loss = F.cross_entropy(net(data), label[:, 0].long(), ignore_index=255)
         loss.backward()
         optimiser.step()
         return loss.item()

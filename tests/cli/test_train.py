@@ -18,6 +18,23 @@ from tests.pycaffe.workspace import workspace  # noqa: F401
 pytestmark = pytest.mark.usefixtures("workspace")
 
 START = "-weights", "start.caffemodel"
+DRAWING_LAYER = """
+import os, pathlib, caffe
+
+class L(caffe.Layer):
+    def setup(self, bottom, top):
+        self.blobs.add_blob(1)
+        self.blobs[0].data[...] = 5 + int(os.environ["RANK"])
+
+    def reshape(self, bottom, top):
+        top[0].reshape(1)
+
+    def forward(self, bottom, top):
+        pathlib.Path("seen by " + os.environ["RANK"]).write_text(str(self.blobs[0].data[0]))
+
+    def backward(self, top, propagate_down, bottom):
+        pass
+"""
 
 
 def train(*arguments):
@@ -142,6 +159,25 @@ def test_two_devices_train_as_one_with_both_batches():
     assert train(*START, "-gpu", "0,1") == 0
     for name, arrays in read_weights("small_iter_6.caffemodel").items():
         assert arrays[0] == pytest.approx(expected[name][0], abs=1e-5)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() == 1, reason="there is one GPU")
+def test_all_ranks_start_from_the_first_ranks_weights():
+    Path("drawing.py").write_text(DRAWING_LAYER)
+    Path("net.prototxt").write_text(
+        'layer { name: "own" type: "Python" top: "loss" loss_weight: 1 python_param { module: "drawing" layer: "L" } }'
+    )
+    Path("solver.prototxt").write_text(
+        'net: "net.prototxt" base_lr: 0.1 lr_policy: "fixed" max_iter: 1 snapshot_after_train: false'
+    )
+    assert train("-gpu", "0,1") == 0
+    assert Path("seen by 0").read_text() == Path("seen by 1").read_text() == "5.0"
+
+
+def test_training_needs_no_sighup(monkeypatch):
+    monkeypatch.delattr(signal, "SIGHUP")
+    write_project()
+    assert train() == 0 and "small_iter_6.caffemodel" in saved()
 
 
 def test_mlflow_gets_the_settings_losses_and_test_outputs(monkeypatch):

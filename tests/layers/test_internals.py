@@ -38,6 +38,16 @@ def test_the_processors_abilities_are_those_that_linux_lists():
     assert (internals.cpu_has_bfloat16(), internals.cpu_has_amx()) == ("avx512_bf16" in flags, "amx_tile" in flags)
 
 
+def test_operations_on_lists_change_each_tensor():
+    tensors, others = [draw(2), draw(3, 4)], [draw(1, 2)[0], draw(1, 3, 4)[0]]
+    expected = [(3 * x / 2 + y).lerp(y, 0.25) for x, y in zip(tensors, others, strict=True)]
+    internals.multiply_each(tensors, 3)
+    internals.divide_each(tensors, torch.tensor(2.0))
+    internals.add_each(tensors, others)
+    internals.move_each(tensors, others, 0.25)
+    torch.testing.assert_close(tensors, expected)
+
+
 def test_fused_sgd_scales_the_gradient_and_keeps_a_history():
     w, g, h = draw(5), draw(1, 5)[0], torch.ones(5)
     history = 0.9 * h + g / 2 + 0.1 * w

@@ -38,7 +38,7 @@ def _expected(group):
 
 
 def assert_close(name, ours, theirs):
-    ours = np.asarray(ours.detach() if hasattr(ours, "detach") else ours, np.float64)
+    ours = np.asarray(ours.detach().cpu() if hasattr(ours, "detach") else ours, np.float64)
     assert ours.shape == theirs.shape, f'"{name}" has the shape {ours.shape}, and in Caffe {theirs.shape}'
     error, size = np.linalg.norm(ours - theirs), np.linalg.norm(theirs)
     assert error <= TOLERANCE * size, f'"{name}" is the first to differ from Caffe: by {error:.3g} in {size:.3g}'

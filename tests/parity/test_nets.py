@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from recaffe.layers.blob import owner_of
+from recaffe.layers.layer import Context
 from recaffe.layers.registry import LAYER_TYPES
 from tests.parity.harness import assert_close, expected
 from tests.parity.net_cases import GROUPS
@@ -10,9 +11,15 @@ from tests.parity.running import build, inputs, stored
 pytestmark = pytest.mark.usefixtures("among_case_files")
 
 
-def assert_follows_caffe(case, theirs, fast, blobs):
+@pytest.fixture(autouse=True)
+def own_process(monkeypatch):
+    """As in a command, where a GPU keeps all of float32's bits."""
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+
+
+def assert_follows_caffe(case, theirs, device, fast, blobs):
     """`blobs` picks the names of those to keep; rewrites may drop the others."""
-    net = build(case, fast)
+    net = build(case, fast, Context(device=device))
     assert [layer.name for layer in net.layers] == theirs["layers"].tolist()
     assert net.outputs == theirs["outputs"].tolist()
     names = [name for name in net.values if f"0 {name}" in theirs and blobs(net, name)]
@@ -37,12 +44,12 @@ def is_result(net, name):
 
 
 @pytest.mark.parametrize(("group", "name"), [(group, name) for group, cases in GROUPS.items() for name in cases])
-def test_tops_and_gradients_are_caffes(group, name):
+def test_tops_and_gradients_are_caffes(group, name, device):
     case, theirs = GROUPS[group][name], expected(group, name)
-    assert_follows_caffe(case, theirs, fast=False, blobs=lambda net, name: True)
-    assert_follows_caffe(case, theirs, fast=True, blobs=is_result)
+    assert_follows_caffe(case, theirs, device, fast=False, blobs=lambda net, name: True)
+    assert_follows_caffe(case, theirs, device, fast=True, blobs=is_result)
     with torch.no_grad():
-        assert_follows_caffe(case, theirs, fast=True, blobs=is_result)
+        assert_follows_caffe(case, theirs, device, fast=True, blobs=is_result)
 
 
 def test_every_layer_of_caffe_is_compared():

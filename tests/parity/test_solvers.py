@@ -11,8 +11,8 @@ from tests.parity.solver_cases import RESUMED, SNAPSHOT, SOLVERS, STEPS, snapsho
 pytestmark = pytest.mark.usefixtures("among_own_case_files")
 
 
-def started(name):
-    solver = Solver(read_solver(write_solver(name)))
+def started(name, device=None):
+    solver = Solver(read_solver(write_solver(name)), device)
     set_blobs(solver.net)
     return solver
 
@@ -23,15 +23,15 @@ def assert_ends_as_caffe_did(name, solver):
 
 
 @pytest.mark.parametrize("name", SOLVERS)
-def test_solver_follows_caffes_weights(name):
-    solver = started(name)
+def test_solver_follows_caffes_weights(name, device):
+    solver = started(name, device)
     solver.step(STEPS)
     assert_ends_as_caffe_did(name, solver)
 
 
 @pytest.mark.parametrize("name", RESUMED)
-def test_solver_resumes_from_caffes_snapshot(name):
-    solver = started(name)
+def test_solver_resumes_from_caffes_snapshot(name, device):
+    solver = started(name, device)
     solver.restore(EXPECTED / snapshot_files(name)[1])
     solver.step(STEPS - SNAPSHOT)
     assert_ends_as_caffe_did(name, solver)

@@ -165,3 +165,27 @@ def test_looking_at_each_blob_in_turn_keeps_few_graphs(files):
         for second in "conv", "norm", "dropped":
             net.forward(blobs=[first, second])
     assert len(net.network._plans) <= MAX_PLANS + 1
+
+
+@pytest.mark.parametrize("in_callback", [False, True])
+def test_a_write_between_the_gradients_and_the_update_counts(in_callback, files):
+    def ended(shift):
+        solver = caffe.get_solver("solver.prototxt")
+        weights = solver.net.params["score"][0]
+        if in_callback:
+            solver.add_callback(lambda: None, lambda: weights.data.__iadd__(shift))
+            solver.step(1)
+        else:
+            solver.net.forward(), solver.net.backward()
+            weights.data[...] += shift
+            solver.apply_update()
+        return weights.data
+
+    np.testing.assert_allclose(ended(1), ended(0) + 1, atol=1e-6)
+
+
+def test_a_held_array_of_statistics_follows_the_passes(files):
+    net = caffe.Net("net.prototxt", caffe.TRAIN)
+    count = net.params["norm"][2].data
+    net.forward(), net.forward()
+    assert count == pytest.approx([1.999])

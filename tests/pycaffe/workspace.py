@@ -10,12 +10,12 @@ from recaffe.pycaffe import aliases, settings
 
 
 @pytest.fixture
-def workspace(tmp_path, monkeypatch):
+def workspace(tmp_path, monkeypatch, device):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", list(sys.argv))
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr(settings, "_settings", settings._Settings())
+    monkeypatch.setattr(settings, "_settings", settings._Settings(wants_gpu=device.type == "cuda"))
     monkeypatch.setattr(logging.getLogger("recaffe"), "handlers", [])
     monkeypatch.setattr(logging.getLogger("recaffe"), "propagate", True)
     monkeypatch.delenv("GLOG_minloglevel", raising=False)

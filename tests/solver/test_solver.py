@@ -12,7 +12,7 @@ from recaffe.layers.spec import NetSpec
 from recaffe.layers.spec import layers as L
 from recaffe.net.network import Network
 from recaffe.net.rewrites import convolution, wide
-from recaffe.solver.orthogonal import orthogonalised
+from recaffe.solver.orthogonal import orthogonalisers
 from recaffe.solver.solver import Solver
 from tests.solver.nets import linear_solver, weight
 
@@ -34,17 +34,20 @@ def by_singular_values(x):
     return left * values @ right
 
 
-@pytest.mark.parametrize("shape", [(16, 3), (33, 33), (128, 1152)])
+@pytest.mark.parametrize("shape", [(3, 16), (33, 33), (128, 1152)])
 @pytest.mark.parametrize("rank", [1, 3, 200])
 @pytest.mark.parametrize("size", [1e-9, 1e6])
 def test_orthogonalising_maps_the_singular_values_alone(shape, rank, size):
     rng = np.random.default_rng(0)
     x = np.float32(size * rng.normal(size=(shape[0], rank)) @ rng.normal(size=(rank, shape[1])))
-    np.testing.assert_allclose(orthogonalised(torch.tensor(x)), by_singular_values(x), atol=1e-4)
+    matrices = [x, np.float32(rng.normal(size=(shape[0], 2000)))]
+    for matrix, factor in zip(matrices, orthogonalisers(list(map(torch.tensor, matrices))), strict=True):
+        np.testing.assert_allclose(factor.numpy() @ matrix, by_singular_values(matrix), atol=1e-4)
 
 
 def test_orthogonalising_zeros_gives_zeros():
-    assert not orthogonalised(torch.zeros(16, 9)).any()
+    zeros = torch.zeros(9, 16)
+    assert not (orthogonalisers([zeros]) @ zeros).any()
 
 
 @pytest.mark.parametrize("as_factors", [False, True])

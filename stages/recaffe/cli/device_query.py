@@ -13,13 +13,14 @@ def main(arguments: list[str]) -> None:
 
     import torch
 
+    from recaffe.net.gpus import gpu_count, gpu_fault
     from recaffe.tools.nets import gpu_or_cpu, gpus_of
 
     with glog(flags.minloglevel, flags.log_dir):
         logger().info(f"Querying GPUs {flags.gpu}")
         gpus = gpus_of(flags.gpu or "all")
-        if not torch.cuda.is_available():
-            logger().warning("torch finds no GPU, so everything runs on the CPU.")
+        if not gpu_count():
+            logger().warning(gpu_fault() or "torch finds no GPU, so everything runs on the CPU.")
             return
         for gpu in gpus:
             properties = torch.cuda.get_device_properties(gpu_or_cpu(gpu))

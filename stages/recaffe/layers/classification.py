@@ -29,7 +29,9 @@ class Labelled(Layer):
     ignore_label: int | None = None
 
     def setup(self, *bottoms: Shape) -> None:
-        self.checked = IndexCheck("label", "Correct the labels, add classes with num_output, or set ignore_label.")
+        self.checked: IndexCheck = IndexCheck(
+            "label", "Correct the labels, add classes with num_output, or set ignore_label."
+        )
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         scores, labels = bottoms[:2]
@@ -47,9 +49,9 @@ class Labelled(Layer):
         axis = self.class_axis % scores.ndim
         targets = labels.long().reshape(scores.shape[:axis] + scores.shape[axis + 1 :])
         if self.ignore_label is None:
-            return self.checked(targets, scores.shape[axis], self.training)
+            return self.checked(targets, scores.shape[axis])
         ignored = targets == self.ignore_label
-        checked = self.checked(targets.masked_fill(ignored, 0), scores.shape[axis], self.training)
+        checked = self.checked(targets.masked_fill(ignored, 0), scores.shape[axis])
         return checked.masked_fill(ignored, IGNORED)
 
 

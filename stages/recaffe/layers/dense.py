@@ -46,7 +46,7 @@ class Embed(Layer):
     def setup(self, *bottoms: Shape) -> list[BlobSpec]:
         if not self.param.input_dim:
             raise NetError("needs an input_dim of 1 or more.")
-        self.checked = IndexCheck("index", "Raise input_dim, or correct the data.")
+        self.checked: IndexCheck = IndexCheck("index", "Raise input_dim, or correct the data.")
         return _weights_and_bias(self, (self.param.input_dim, self.param.num_output))
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
@@ -54,7 +54,7 @@ class Embed(Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         weight, *bias = self.blobs
-        rows = F.embedding(self.checked(x.long(), len(weight), self.training), weight)
+        rows = F.embedding(self.checked(x.long(), len(weight)), weight)
         return rows + bias[0] if bias else rows
 
 

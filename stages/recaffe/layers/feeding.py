@@ -4,12 +4,13 @@ import zlib
 from functools import partial
 
 import numpy as np
+from torch import Tensor
 
 from recaffe.data.batches.order import Order
 from recaffe.data.batches.prefetching import Prefetcher
 from recaffe.errors import NetError
 from recaffe.layers.layer import Layer, Tops
-from recaffe.layers.transfer import to_device
+from recaffe.layers.transfer import sent, staged
 
 Batch = tuple[np.ndarray, ...]
 
@@ -58,6 +59,8 @@ class Feeding(Layer):
 
     def forward(self) -> Tops:
         if (order := self.order()) != self._order:
-            self._order, self._batches = order, Prefetcher(partial(self.batch, order), self.workers)
-        arrays = self._batches[self.context.step][: len(self.spec.top)]
-        return tuple(to_device(array, self.context.device) for array in arrays)
+            self._order, self._batches = order, Prefetcher(partial(self._staged_batch, order), self.workers)
+        return tuple(sent(x, self.context.device) for x in self._batches[self.context.step])
+
+    def _staged_batch(self, order: Order, step: int) -> list[Tensor]:
+        return [staged(array, self.context.device) for array in self.batch(order, step)[: len(self.spec.top)]]

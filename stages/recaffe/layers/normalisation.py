@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from recaffe.errors import NetError, shape_text
 from recaffe.formats import schema
+from recaffe.layers.internals import add_each, multiply_each
 from recaffe.layers.layer import BlobSpec, Pointwise, Shape, axis_of, map_shape
 from recaffe.layers.registry import register
 
@@ -44,12 +45,11 @@ class BatchNorm(Pointwise):
         if not self.updates_blobs:
             return torch.batch_norm(x, scale, shift, *self.stored_statistics(), False, 0, self.param.eps, True)
         # With a momentum of 1, torch leaves this batch's mean and unbiased variance in the buffers.
-        mean, variance = torch.zeros_like(self.blobs[0]), torch.zeros_like(self.blobs[1])
+        mean, variance, one = self.blobs[0].new_ones(2 * len(self.blobs[0]) + 1).split(len(self.blobs[0]))
         y = torch.batch_norm(x, scale, shift, mean, variance, True, 1, self.param.eps, True)
         with torch.no_grad():
-            news = mean, variance if x.numel() > len(mean) else 0, 1
-            for blob, new in zip(self.blobs, news, strict=True):
-                blob.mul_(self.param.moving_average_fraction).add_(new)
+            multiply_each(self.blobs, self.param.moving_average_fraction)
+            add_each(self.blobs, [mean, variance if x.numel() > len(mean) else torch.zeros_like(mean), one])
         return y
 
 

@@ -96,8 +96,9 @@ class SegmentationLoss(Layer):
             return loss
 
         def per_class(x: Tensor) -> Tensor:
-            zeros = torch.zeros_like(self.class_weights, dtype=torch.float64)  # It adds one by one, so float32 drifts.
-            return zeros.index_add(0, truth.flatten(), x.flatten().double()).float()
+            """In float64, as it adds one by one. Each column has sums of its own, or a GPU's threads would queue."""
+            zeros = x.new_zeros(len(self.class_weights), x.shape[-1], dtype=torch.float64)
+            return zeros.scatter_add(0, truth.flatten(0, -2), x.flatten(0, -2).double()).sum(1).float()
 
         overlap, predicted, true = self._over_ranks(per_class(log_p.exp() * labelled), predicted, per_class(labelled))
         shortfall = (1 - (2 * overlap + 1) / (predicted + true + 1)) * (true > 0)

@@ -201,7 +201,7 @@ class BatchReindex(Layer):
     """The samples of the first bottom that the second lists."""
 
     def setup(self, *bottoms: Shape) -> None:
-        self.checked = IndexCheck("index", "List only samples of the batch.")
+        self.checked: IndexCheck = IndexCheck("index", "List only samples of the batch.")
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         samples, indices = bottoms
@@ -210,12 +210,14 @@ class BatchReindex(Layer):
         return [_resized(samples, axis_of(samples, 0), indices[0])]
 
     def forward(self, x: Tensor, indices: Tensor) -> Tensor:
-        return x.index_select(0, self.checked(indices.long(), len(x), self.training))
+        return x.index_select(0, self.checked(indices.long(), len(x)))
 
 
 @register("Filter", bottoms=at_least(2), tops=at_least(1))
 class Filter(Layer):
     """The samples of each bottom for which the last bottom is not 0. `shapes` gives the most that there can be."""
+
+    reads_values = True
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         *filtered, selector = bottoms

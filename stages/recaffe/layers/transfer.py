@@ -14,13 +14,25 @@ _transfer_stream = cache(torch.cuda.Stream)
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    """On the CPU, the same memory. A copy to a GPU goes through pinned memory on its own stream, beside the compute."""
-    tensor = torch.from_numpy(array)
+    """On the CPU, the same memory."""
+    return sent(staged(array, device), device)
+
+
+def staged(array: np.ndarray, device: torch.device) -> Tensor:
+    """In memory that the device can read on its own. Any thread may do this half of a transfer."""
+    if device.type != "cuda":
+        return torch.from_numpy(array)
+    with torch.cuda.device(device):
+        return torch.from_numpy(array).pin_memory()
+
+
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """A copy to a GPU has a stream of its own, beside the compute."""
     if device.type != "cuda":
         return tensor.to(device)
     compute, transfer = torch.cuda.current_stream(device), _transfer_stream(device)
     with torch.cuda.stream(transfer):
-        tensor = tensor.pin_memory().to(device, non_blocking=True)
+        tensor = tensor.to(device, non_blocking=True)
     compute.wait_stream(transfer)
     tensor.record_stream(compute)
     return tensor

@@ -1,6 +1,7 @@
 """Choosing the device and the precision, and setting the process up for them."""
 
 import ctypes
+import logging
 import os
 import platform
 from contextlib import AbstractContextManager, nullcontext
@@ -12,17 +13,28 @@ from recaffe import process
 from recaffe.errors import ConfigError
 from recaffe.layers.internals import cpu_has_bfloat16
 from recaffe.net.config import check_device, check_precision
+from recaffe.net.gpus import gpu_count, gpu_fault
 
 
-def choose_device(name: str = "auto") -> torch.device:
-    """`auto` and `cuda` mean this process's GPU, which under torchrun is its own."""
+def choose_device(name: str = "auto", for_long: bool = False) -> torch.device:
+    """`auto` and `cuda` mean this process's GPU, which under torchrun is its own.
+
+    If there is one that torch cannot use, `auto` takes the CPU with a warning, unless the work is `for_long`.
+    """
     check_device(name)
-    count = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
-    if name == "cpu" or (name == "auto" and not count):
+    if name == "cpu":
         return torch.device("cpu")
-    if int(name.partition(":")[2] or 0) >= count:
+    count = gpu_count()
+    index = int(name.partition(":")[2] or (torch.cuda.current_device() if count else 0))
+    if fault := gpu_fault(index):
+        if for_long or name != "auto":
+            raise ConfigError(f"{fault}\nTo go on without the GPU, choose the device cpu.")
+        logging.getLogger("recaffe").warning(f"{fault}\nRunning on the CPU.")
+    elif index < count:
+        return torch.device("cuda", index)
+    elif name != "auto":
         raise ConfigError(f'The device is "{name}", but torch finds {count} GPUs. Choose auto or cpu.')
-    return torch.device(name) if ":" in name else torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu")
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
@@ -42,19 +54,21 @@ def hardware_names(device: torch.device, precision: torch.dtype) -> dict[str, st
 def has_bfloat16(device: torch.device) -> bool:
     """In hardware: where it is emulated, it is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
     return cpu_has_bfloat16()
 
 
 def prepare_process(device: torch.device) -> None:
     """Before a pass: sets the process up for it, if the process is ours."""
     if process.is_ours():
-        (use_true_float32 if device.type == "cuda" else _keep_freed_memory)()
+        (make_gpu_exact if device.type == "cuda" else _keep_freed_memory)()
 
 
-def use_true_float32() -> None:
-    """On a GPU, TF32 keeps 10 bits of each factor, which is not Caffe's float32."""
-    torch.backends.cudnn.allow_tf32 = False
+def make_gpu_exact() -> None:
+    """On a GPU, TF32 keeps 10 bits of each factor, which is not Caffe's float32. And some of cuDNN's kernels add
+    in whatever order their threads come, so that no run would repeat."""
+    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic = False, True
 
 
 @cache

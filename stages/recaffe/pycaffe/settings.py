@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import torch
 
-from recaffe.net.hardware import choose_precision, use_true_float32
+from recaffe.net.gpus import gpu_count
+from recaffe.net.hardware import choose_precision, make_gpu_exact
 from recaffe.tools.nets import gpu_or_cpu
 
 
@@ -28,11 +29,11 @@ def set_mode_cpu() -> None:
 
 def set_mode_gpu() -> None:
     _settings.wants_gpu = gpu_or_cpu(_settings.gpu).type == "cuda"
-    use_true_float32()
+    make_gpu_exact()
 
 
 def set_device(device_id: int) -> None:
-    if torch.cuda.is_available():
+    if gpu_count():
         gpu_or_cpu(device_id)
     _settings.gpu = device_id
 

@@ -27,6 +27,7 @@ class LiveSolver(CaffeSolver):
     """Puts each update off until the weights are needed. Till then, a look at a blob can replay the last pass."""
 
     net_type = LiveNetwork
+    records_passes = False
     net: LiveNetwork
 
     def __init__(self, param: schema.SolverParameter, device: torch.device, precision: torch.dtype) -> None:
@@ -121,6 +122,7 @@ class Solver:
     def step(self, iterations: int) -> None:
         settings.notice_late_gpu(self._solver.device)
         self._solver.step(iterations)
+        self._solver.check_indices()
 
     def solve(self, resume_file: PathLike | None = None) -> None:
         if resume_file:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import TypeVar
 
 import torch
@@ -18,6 +19,9 @@ T = TypeVar("T")
 
 _TORCHRUN = "import sys; from torch.distributed.run import main; sys.tracebacklimit = 0; main()"
 """A rank that fails gives its own message. The launcher's traceback would only bury it."""
+
+PATIENCE = timedelta(days=7)
+"""The others wait while rank 0 tests or saves, however long that takes. torchrun ends them if it dies."""
 
 BUCKET_SIZE = 2**20
 """Tensors with fewer elements travel together, because each exchange has a fixed cost."""
@@ -61,11 +65,10 @@ def joined(device: str = "auto") -> Iterator[None]:
                 f'The device is "{device}", but each process needs its own. Choose cuda, and set CUDA_VISIBLE_DEVICES.'
             )
         torch.cuda.set_device(choose_device(f"cuda:{os.environ['LOCAL_RANK']}"))
-    distributed.init_process_group("nccl" if on_gpu else "gloo")
-    try:
-        yield
-    finally:
-        distributed.destroy_process_group()
+    distributed.init_process_group("nccl" if on_gpu else "gloo", timeout=PATIENCE)
+    yield
+    # Not after a failure: NCCL would wait here for the other ranks, which wait for this one's gradients.
+    distributed.destroy_process_group()
 
 
 def add_up(tensors: Sequence[Tensor], mean: bool = False) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -12,8 +13,8 @@ from torch import Tensor
 
 from recaffe.formats import schema
 from recaffe.layers.blob import as_matrix
-from recaffe.layers.internals import fused_adam, fused_adamw, fused_sgd
-from recaffe.solver.orthogonal import orthogonalised
+from recaffe.layers.internals import divide_each, fused_adam, fused_adamw, fused_sgd, move_each
+from recaffe.solver.orthogonal import orthogonalisers
 
 MUON_OUTPUTS = range(16, 129)
 """Fewer are a classifier's, as a rule. More cost more to orthogonalise, and scored no better."""
@@ -134,12 +135,23 @@ def muon(group: Group, param: schema.SolverParameter) -> None:
     """
     if (others := group.only(lambda w: not is_narrow_convolution(w))).weights:
         adamw(others, param)
-    narrow = group.only(is_narrow_convolution)
-    for blob in zip(narrow.weights, narrow.gradients, narrow.history[0], strict=True):
-        w, g, h = map(as_matrix, blob)
-        h.lerp_(g.div_(group.divisor), 1 - param.momentum)
-        d = orthogonalised(g.lerp_(h, param.momentum))
-        w.mul_(1 - group.rate * group.decay).sub_(d, alpha=group.rate * 0.2 * math.sqrt(max(d.shape)))
+    if not (narrow := group.only(is_narrow_convolution)).weights:
+        return
+    weights, directions, history = narrow.weights, narrow.gradients, narrow.history[0]
+    divide_each(directions, group.divisor)
+    move_each(history, directions, 1 - param.momentum)
+    move_each(directions, history, param.momentum)
+    by_rows = defaultdict(list)
+    for w, d in zip(map(_wide_matrix, weights), map(_wide_matrix, directions), strict=True):
+        by_rows[len(w)].append((w, d))
+    for pairs in by_rows.values():
+        for (w, d), factor in zip(pairs, orthogonalisers([d for _, d in pairs]), strict=True):
+            w.addmm_(factor, d, beta=1 - group.rate * group.decay, alpha=-group.rate * 0.2 * math.sqrt(d.shape[1]))
+
+
+def _wide_matrix(x: Tensor) -> Tensor:
+    matrix = as_matrix(x)
+    return matrix.T if len(matrix) > matrix.shape[1] else matrix
 
 
 def is_narrow_convolution(weights: Tensor) -> bool:

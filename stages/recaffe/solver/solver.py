@@ -1,6 +1,7 @@
 """The solver loop."""
 
 import secrets
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -10,13 +11,13 @@ import torch
 from torch import Tensor
 
 from recaffe import process
-from recaffe.errors import ConfigError, TrainingError, located
+from recaffe.errors import ConfigError, RecaffeError, TrainingError, located
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
 from recaffe.formats.solver_state import SolverState, read_solver_state, write_solver_state
 from recaffe.formats.weights import check_saveable
 from recaffe.layers.layer import Context
-from recaffe.net.graph import Value
+from recaffe.net.graph import Value, blamed
 from recaffe.net.hardware import computing_in
 from recaffe.net.interpolation import check_upsampling
 from recaffe.net.loading import load_weights
@@ -25,6 +26,7 @@ from recaffe.solver import nets, parallel
 from recaffe.solver.losses import GPU_LAG, LossWindow
 from recaffe.solver.monitor import Monitor
 from recaffe.solver.rates import Schedule
+from recaffe.solver.recording import Recorder, can_record
 from recaffe.solver.snapshots import check_writable, snapshot_paths, weights_of
 from recaffe.solver.testing import Means, outputs_of
 from recaffe.solver.updater import Updater
@@ -34,6 +36,8 @@ class Solver:
     """Trains the net that a SolverParameter names. Under a process group, each rank builds one and steps it alike."""
 
     net_type: ClassVar[type[Network]] = Network
+    records_passes = True
+    """On a GPU, where the net allows it."""
 
     def __init__(
         self,
@@ -61,6 +65,8 @@ class Solver:
         self.updater = Updater(param, self.net.stored_blobs)
         self._checked = False
         self._last_snapshot: int | None = None
+        self._recorder: Recorder | None = None
+        self._index_checks = {layer.checked: layer for layer in self.net.layers if layer.checked}
 
     def _build(self, choice: nets.NetChoice, context: Context, sharing: Network | None = None) -> Network:
         return self.net_type(choice.definition, choice.state, replace(context, source=choice.source), sharing=sharing)
@@ -77,6 +83,7 @@ class Solver:
             self.check_snapshots()
         self.monitor.started()
         finished = self.step(param.max_iter - self.iter)
+        self.check_indices()
         if param.snapshot_after_train or not finished:
             self.snapshot_once()
         if finished and self.is_due(param.display):
@@ -130,25 +137,47 @@ class Solver:
     def compute_gradients(self) -> dict[Value, Tensor]:
         """Sums them over `iter_size` passes, and averages them over the ranks. Returns the last pass's values."""
         self.updater.begin()
+        if self._recorder is None and self.records_passes and can_record(self.net):
+            self._recorder = Recorder(self.net, self._make_pass)
         losses = []
         for _ in range(self.param.iter_size):
-            values = self._forward()
-            loss = self.net.loss(values)
-            if loss.requires_grad:
-                loss.backward()
-            losses.append(loss.detach())
-        mean_loss = torch.stack(losses).mean()
+            values, loss = self._recorder.run() if self._recorder else self._make_pass({})
+            losses.append(loss)
+        mean_loss = torch.stack(losses).mean() if losses[1:] else loss
         if parallel.ranks() > 1:
             parallel.add_up([*self.updater.gradients(), mean_loss], mean=True)
+        if self.iter % GPU_LAG == 0:
+            self.check_indices()
         self.losses.add(self.iter, mean_loss)
         return values
 
     def apply_update(self) -> None:
         self.updater.apply(self.rate, self.iter)
 
-    def _forward(self) -> dict[Value, Tensor]:
+    def _make_pass(self, given: Mapping[Value, Tensor]) -> tuple[dict[Value, Tensor], Tensor]:
+        for check in self._index_checks:
+            check.defers = self.device.type == "cuda"
+        try:
+            values = self._forward(given)
+        finally:
+            for check in self._index_checks:
+                check.defers = False
+        loss = self.net.loss(values)
+        if loss.requires_grad:
+            loss.backward()
+        return {value: x.detach() for value, x in values.items()}, loss.detach()
+
+    def _forward(self, given: Mapping[Value, Tensor] | None = None) -> dict[Value, Tensor]:
         with computing_in(self.precision, self.device):
-            return self.net.run()
+            return self.net.run(given)
+
+    def check_indices(self) -> None:
+        """On a GPU, passes do not wait to hear of a label that is out of range."""
+        for check, layer in self._index_checks.items():
+            try:
+                check.settle()
+            except RecaffeError as error:
+                raise blamed(layer.place, error) from None
 
     def is_due(self, interval: int) -> bool:
         return interval > 0 and self.iter % interval == 0
@@ -211,6 +240,7 @@ class Solver:
 
     def check_finite(self) -> None:
         """A last update can ruin the weights although every loss so far was finite."""
+        self.check_indices()
         self.losses.values()
         for layer in self.net.layers:
             if not all(blob.detach().sum().isfinite() for blob in layer.blobs):
@@ -236,6 +266,7 @@ class Solver:
 
     def _move_to(self, iteration: int, current_step: int, seed: int | None) -> None:
         self.iter, self.schedule.current_step = iteration, current_step
+        self._recorder = None  # It may hold what was worked out from the old weights.
         self.net.context.step = iteration * self.param.iter_size
         if seed is not None and self.param.random_seed < 0:
             for net in self.net, *self.test_nets:

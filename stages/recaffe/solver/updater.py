@@ -35,11 +35,17 @@ class Updater:
         """Of the learned blobs. One that no loss reaches has zeros, and so still gets decay and momentum."""
         return [_gradient(blob) for blob in self.learned]
 
+    def take_writes(self) -> None:
+        """A script may change the weights between the passes and the update."""
+        for blob in self.learned:
+            blob.take_writes()
+
     @torch.no_grad()
     def apply(self, rate: float, iteration: int) -> None:
         """Uses up the gradients."""
         if not self.learned:
             return
+        self.take_writes()
         divisor = self._divisor()
         for (lr_mult, decay_mult), blobs in self._groups.items():
             for weights, gradients, *history in self._parts(blobs):

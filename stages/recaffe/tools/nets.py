@@ -13,6 +13,7 @@ from recaffe.formats.weights import read_weights
 from recaffe.layers.layer import Context
 from recaffe.layers.registry import LAYER_TYPES
 from recaffe.net.definition import net_state
+from recaffe.net.gpus import gpu_count, gpu_fault
 from recaffe.net.hardware import choose_device
 from recaffe.net.interpolation import interpolate_empty
 from recaffe.net.loading import load_weights
@@ -22,18 +23,20 @@ from recaffe.tools.glog import logger
 
 def gpu_or_cpu(gpu: int) -> torch.device:
     """That GPU, or with a notice the CPU if there is none at all."""
-    if not torch.cuda.is_available():
+    if fault := gpu_fault(max(gpu, 0)):
+        raise ConfigError(f"{fault}\nTo go on without the GPU, set CUDA_VISIBLE_DEVICES=-1.")
+    if not (count := gpu_count()):
         logger().warning("A GPU was asked for, but torch finds none. Running on the CPU.")
         return torch.device("cpu")
-    if not 0 <= gpu < torch.cuda.device_count():
-        raise ConfigError(f"There is no GPU {gpu}. Choose one from 0 to {torch.cuda.device_count() - 1}.")
+    if not 0 <= gpu < count:
+        raise ConfigError(f"There is no GPU {gpu}. Choose one from 0 to {count - 1}.")
     return choose_device(f"cuda:{gpu}")
 
 
 def gpus_of(text: str) -> list[int]:
     """The numbers in `-gpu`. Without any GPU, `all` is one that is missing, which gets the notice."""
     if text == "all":
-        return list(range(torch.cuda.device_count())) or [0]
+        return list(range(gpu_count())) or [0]
     numbers = [number.strip() for number in text.split(",")] if text else []
     if not all(number.isdecimal() for number in numbers) or len(set(numbers)) < len(numbers):
         raise ConfigError(f'-gpu is "{text}". Give a number, different numbers as in 0,1, or all.')

@@ -66,6 +66,7 @@ class CaffeSolver(Solver):
 
 def measured_update(updater: Updater, rate: float, iteration: int) -> dict[Blob, Tensor]:
     """Applies an update, and returns what it took off each weight, which Caffe leaves in the weight's diff."""
+    updater.take_writes()
     is_sgd = updater.param.type == "SGD"  # Its history is that very amount, without the rounding of a difference.
     before = {} if is_sgd else {blob: blob.detach().clone() for blob in updater.learned}
     updater.apply(rate, iteration)

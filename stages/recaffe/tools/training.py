@@ -12,6 +12,7 @@ import torch
 from recaffe import process
 from recaffe.formats import schema
 from recaffe.net.costs import is_heavy_on_single_images
+from recaffe.net.gpus import gpu_count, gpu_fault
 from recaffe.net.hardware import choose_precision, keep_few_kernels
 from recaffe.segmentation.tracker import Tracker
 from recaffe.solver import parallel
@@ -48,7 +49,7 @@ def train(flags: SimpleNamespace, arguments: list[str], tracking: Tracking | Non
 
 def _launch(gpus: list[int], arguments: list[str]) -> None:
     """Without GPUs the processes share the CPU, so the batch, and with it the result, is what was asked for."""
-    if torch.cuda.is_available():
+    if gpu_fault() or gpu_count():
         # The numbers count among the GPUs that are visible now.
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
         indices = [gpu_or_cpu(gpu).index for gpu in gpus]
@@ -60,7 +61,7 @@ def _launch(gpus: list[int], arguments: list[str]) -> None:
     def explain() -> None:
         logger().warning("With several GPUs, send SIGHUP to one of the training processes.")
 
-    with process.handling({signal.SIGTERM: terminate, signal.SIGHUP: explain}):
+    with process.handling({"SIGTERM": terminate, "SIGHUP": explain}):
         parallel.launch(len(gpus), ["-m", "recaffe", "train", *arguments])
 
 
@@ -71,6 +72,7 @@ def _train(
     if is_heavy_on_single_images(solver.net):
         keep_few_kernels()
     _load(solver, flags)
+    solver.copy_first_rank()  # A Python layer may have drawn its own blobs.
     solver.check()
     with ExitStack() as stack:
         if tracking and parallel.rank() == 0:
@@ -108,7 +110,7 @@ def _signals(solver: CaffeSolver, flags: SimpleNamespace) -> Iterator[None]:
 
     effects = {"stop": solver.request_stop, "snapshot": snapshot, "none": lambda: None}
     on_interrupt, on_hangup = effects[flags.sigint_effect], effects[flags.sighup_effect]
-    with process.handling({signal.SIGINT: on_interrupt, signal.SIGHUP: on_hangup, signal.SIGTERM: terminate}):
+    with process.handling({"SIGINT": on_interrupt, "SIGHUP": on_hangup, "SIGTERM": terminate}):
         yield
     if terminated:
         raise SystemExit(TERMINATED)

@@ -94,7 +94,7 @@ def run_stage(script: str, build: Build) -> None:
 def _reported() -> Iterator[None]:
     """Ends with one line for what a user can put right. SIGTERM acts as Ctrl-C does, so that partial outputs go."""
     try:
-        with explaining_memory(), process.handling({signal.SIGTERM: lambda: signal.default_int_handler(0, None)}):
+        with explaining_memory(), process.handling({"SIGTERM": lambda: signal.default_int_handler(0, None)}):
             yield
     except RecaffeError as error:
         sys.exit(f"recaffe: error: {error}")

@@ -7,7 +7,6 @@ from caffe import params as P
 from recording import Record, fill_weights, noise, write
 
 record = Record()
-caffe.set_mode_cpu()
 
 n = caffe.NetSpec()
 n.data = L.Input(shape={"dim": [2, 3, 9, 8]})

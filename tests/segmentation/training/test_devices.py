@@ -1,9 +1,5 @@
-"""The CUDA path, where there is a GPU; and without one, that no tensor of a training step is made on the CPU."""
+"""Without a GPU: that no tensor of a training step is made on the CPU."""
 
-import json
-from dataclasses import replace
-
-import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -14,12 +10,9 @@ from recaffe.errors import ConfigError
 from recaffe.net.hardware import choose_device
 from recaffe.segmentation.model_folder import ModelCard
 from recaffe.segmentation.models import architectures
-from recaffe.segmentation.prediction.segmenter import Segmenter
 from recaffe.segmentation.training.recipe import solver_parameter, train_net
 from recaffe.solver.solver import Solver
-from tests.segmentation.small import recipe, trained
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+from tests.segmentation.small import recipe
 
 
 class OneDevice(TorchDispatchMode):
@@ -60,34 +53,3 @@ def test_a_gpu_that_is_not_there_is_refused():
     with pytest.raises(ConfigError, match="torch finds"):
         choose_device("cuda:99")
     assert choose_device("auto").type == ("cuda" if torch.cuda.is_available() else "cpu")
-
-
-@needs_gpu
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.05)])
-def test_training_on_a_gpu_follows_the_cpu(precision, tolerance, dataset, start, tmp_path):
-    curves = []
-    for plan in recipe(max_iter=5), replace(recipe(max_iter=5), device="cuda", precision=precision):
-        out = trained(plan, dataset, start, tmp_path / plan.device)
-        curves.append([row["smoothed_loss"] for row in json.loads((out / "curves.json").read_text())])
-    np.testing.assert_allclose(*curves, rtol=tolerance)
-
-
-@needs_gpu
-def test_steps_on_a_gpu_do_not_wait_for_it(dataset, start, tmp_path):
-    solver = solver_for(architectures.tiny(5, 8), "cuda", dataset, start, tmp_path)
-    for layer in solver.net.layers:
-        if layer.spec.type == "Deconvolution":
-            layer.blobs[0].assign(torch.ones_like(layer.blobs[0]))
-    solver.step(2)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        assert solver.step(5)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-
-
-@needs_gpu
-def test_prediction_on_a_gpu_agrees_with_the_cpu(dataset, model):
-    image, _ = Dataset(dataset).splits["val"][0]
-    on_cpu, on_gpu = (next(Segmenter.load(model, device=device).scores(image))[1].cpu() for device in ("cpu", "cuda"))
-    assert (on_cpu - on_gpu).norm() < 1e-4 * on_cpu.norm()

@@ -1,6 +1,7 @@
 """The forms in which convolutions and pools run fastest, above all channels-last memory. Shapes stay N×C×H×W."""
 
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
@@ -27,7 +28,7 @@ def channels_last(x: Tensor) -> Tensor:
 
 def in_float32(convolve: Callable[..., Tensor], x: Tensor, *arguments: object) -> Tensor:
     """For strided kernels on each channel alone. In bfloat16, oneDNN takes ten times as long over their transpose."""
-    with torch.autocast("cpu", enabled=False):
+    with torch.autocast(x.device.type, enabled=False) if not x.is_meta else nullcontext():
         return convolve(channels_last(x).float(), *arguments).to(x.dtype)
 
 

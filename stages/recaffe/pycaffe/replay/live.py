@@ -54,6 +54,7 @@ class LiveNetwork(Network):
         for node in self._stateful:
             record.note_state(node)
         values = super().run(given, self._always_kept.union(watched, kept or ()))
+        self._show_statistics()
         record.finish(dict(values), self.stored_blobs)
         memory.last = record
         keep_weights(blob for blob in self.stored_blobs if blob.is_lent)
@@ -75,6 +76,7 @@ class LiveNetwork(Network):
         self.context.step = next(self._spare_steps) if keeps_batch else step
         try:
             self.memory.run_layers(nodes)
+            self._show_statistics()
         finally:
             self.context.step = step + (not keeps_batch)
 
@@ -138,3 +140,8 @@ class LiveNetwork(Network):
     def _before_pass(self) -> None:
         self.catch_up()
         keep_weights(owner_of(blob) for layer in self._self_updating for blob in layer.blobs)
+
+    def _show_statistics(self) -> None:
+        for layer in self._self_updating:
+            for blob in layer.blobs:
+                owner_of(blob).show_writes()

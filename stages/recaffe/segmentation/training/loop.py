@@ -1,7 +1,6 @@
 """The train stage: steps the solver, scores `val` on the way, and keeps the best model."""
 
 import json
-import signal
 import sys
 import time
 from collections.abc import Mapping
@@ -67,7 +66,7 @@ def train(
 
 def hardware_for(device: str, precision: str, dataset: Dataset) -> tuple[torch.device, torch.dtype]:
     """What the two settings mean for this data on this machine."""
-    chosen = choose_device(device)
+    chosen = choose_device(device, for_long=True)
     is_deep = dataset.splits["val"][0][0].dtype != np.uint8  # bfloat16 has only 8 bits for a pixel.
     return chosen, choose_precision("float32" if is_deep and precision == "auto" else precision, chosen)
 
@@ -116,7 +115,7 @@ class Training:
             **pace,
         )
         # The iteration under way ends first. A second signal changes nothing, as a terminal and DVC both send one.
-        with bar, process.handling(dict.fromkeys([signal.SIGINT, signal.SIGTERM], solver.request_stop)):
+        with bar, process.handling(dict.fromkeys(["SIGINT", "SIGTERM"], solver.request_stop)):
             self._take_stock(bar)  # A snapshot is written before its iteration is logged and scored.
             while solver.iter < self.config.max_iter:
                 stopped = not solver.step(1)
