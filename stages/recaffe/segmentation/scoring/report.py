@@ -18,6 +18,7 @@ from recaffe.segmentation.prediction.segmenter import Segmenter
 from recaffe.segmentation.scoring import pictures
 from recaffe.segmentation.scoring.confusion import Scores
 from recaffe.segmentation.scoring.evaluation import Evaluation, evaluate
+from recaffe.segmentation.scoring.record import record_scores
 from recaffe.segmentation.tracker import Tracker
 
 SHEET_ROWS = 6
@@ -32,7 +33,6 @@ def score_model(
         raise DataError(f"{model} was trained for other classes than those of {dataset}. Train it again.")
     if segmenter.card.bands != data.bands:
         raise DataError(f"{model} was trained on other bands or ranges than those of {dataset}. Train it again.")
-    step = _last_iteration(model)
     metrics, per_class, confusions = {}, [], []
     for name, split in data.splits.items():
         if name == "train":
@@ -46,26 +46,16 @@ def score_model(
         confusions += [{"split": name, **cell} for cell in _cells(result.scores, data.classes)]
 
         print(f"{name}: " + ", ".join(f"{key} {value:.4f}" for key, value in result.summary().items()))
-        # `val/…` are training's curves, whose last point need not be the best model's.
-        prefixes = [f"final/{name}"] if name == "val" else [f"final/{name}", name]
-        tracker.log_metrics(
-            {f"{prefix}/{key}": value for prefix in prefixes for key, value in result.summary().items()}, step
-        )
-        tracker.log_metrics(_class_metrics(name, by_class), step)
-        for key, picture in _pictures(segmenter, split, result).items():
+        drawn = _pictures(segmenter, split, result)
+        for key, picture in drawn.items():
             write_picture(out / "pictures" / f"{name}_{key}.png", picture)
-            tracker.log_image(f"final/{name}/{key}", picture, step)
+        record_scores(tracker, model, name, metrics[name], drawn)
 
     write_text(out / "metrics.json", json.dumps(metrics, indent=2, ensure_ascii=False) + "\n")
     for name, rows in ("per_class", per_class), ("confusion", confusions):
         # DVC pastes these rows into a page's script. An invisible space keeps a name such as "</script>" text.
         write_text(out / "plots" / f"{name}.json", json.dumps(rows, indent=1).replace("<", "<\\u200b") + "\n")
     return metrics
-
-
-def _last_iteration(model: Path) -> int:
-    path = model / "val.json"
-    return json.loads(path.read_bytes())[-1]["iteration"] if path.exists() else 0
 
 
 def _defined(value: float) -> float | None:
@@ -76,16 +66,6 @@ def _by_class(scores: Scores, classes: Sequence[str]) -> dict[str, dict[str, flo
     return {
         name: {"iu": _defined(iu), "dice": _defined(dice), "accuracy": _defined(accuracy)}
         for name, iu, dice, accuracy in zip(classes, scores.iu, scores.dice, scores.accuracy, strict=True)
-    }
-
-
-def _class_metrics(split: str, by_class: dict[str, dict[str, float | None]]) -> dict[str, float]:
-    """The index keeps apart names that a tracker's own rules would make alike."""
-    return {
-        f"{split}_{kind}/{index} {name.replace('/', ' ')}": value
-        for index, (name, scores) in enumerate(by_class.items())
-        for kind in ("iu", "dice")
-        if (value := scores[kind]) is not None
     }
 
 
