@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from recaffe.data.inputs import Bands
 from recaffe.errors import ConfigError, FormatError
 from recaffe.formats.files import read_bytes, read_text
 from recaffe.formats.weights import read_weights
@@ -24,12 +23,10 @@ class Pretrained:
     weights: dict[str, list[np.ndarray]] = field(default_factory=dict)
     mean: list[float] | None = None
     """BGR; None if it is not known."""
-    classes: list[str] | None = None
-    """What the heads were trained to tell apart, if that is known."""
+    card: ModelCard | None = None
+    """Of one of our own models."""
     revision: str | None = None
     """The hub's commit, where the address leaves that open."""
-    bands: Bands | None = None
-    """Of one of our own models, unless it is of photographs."""
 
 
 def pretrained(model: ModelConfig) -> Pretrained:
@@ -40,7 +37,7 @@ def pretrained(model: ModelConfig) -> Pretrained:
     weights, folder = read_weights(model.weights), Path(model.weights).parent
     if (folder / CARD).is_file() and b'"palette"' in read_bytes(folder / CARD):  # Other tools use that name too.
         card = ModelCard.read(folder)
-        return Pretrained(weights, card.mean, card.classes, bands=card.bands)
+        return Pretrained(weights, card.mean, card)
     if INPUT_SCALE in weights and not model.mean:
         raise ConfigError(
             f"{model.weights} came from recaffe, but its {CARD} is not beside it. Put it there, or set model.mean."

@@ -12,11 +12,12 @@ from recaffe.formats.files import read_json, write_json
 from recaffe.layers.layer import Context
 from recaffe.net.interpolation import check_upsampling, interpolate_empty
 from recaffe.net.loading import transplant
-from recaffe.net.network import Network, outline
+from recaffe.net.network import Network
 from recaffe.segmentation.config import ModelConfig
 from recaffe.segmentation.model_folder import REPORT, WEIGHTS, ModelCard, write_description
 from recaffe.segmentation.models import architectures, custom
 from recaffe.segmentation.models.architectures import HUB_SKIP_SCALES, INPUT_SCALE, PAPER_SKIP_SCALES
+from recaffe.segmentation.models.inheritance import fit_heads
 from recaffe.segmentation.models.pretrained import Pretrained, pretrained
 from recaffe.segmentation.models.probing import heads, size_multiple
 from recaffe.segmentation.models.widening import widen, wider_values
@@ -37,7 +38,8 @@ def prepare_model(
     channels = len(dataset_mean)
     _check_bands(model, source, data, channels)
     definition = _definition(model, len(data.classes), INPUT_SCALE in source.weights, channels)
-    _drop_other_classes(source, definition, data.classes)
+    palette = [list(colour) for colour in data.palette]
+    fit_heads(source, definition, data.classes, palette)
     _settle_fillers(definition, source)
 
     net = Network(definition, schema.TEST, Context(seed, source=model.prototxt))
@@ -50,7 +52,6 @@ def prepare_model(
     check_upsampling(net)
 
     input_mean, origin = _input_mean(model, source, dataset_mean, locate)
-    palette = [list(colour) for colour in data.palette]
     card = ModelCard(input_mean, data.classes, palette, size_multiple(net), bands=data.bands)
     write_description(out, definition, card)
     net.save(out / WEIGHTS)
@@ -62,10 +63,10 @@ def prepare_model(
 
 
 def _check_bands(model: ModelConfig, source: Pretrained, data: Dataset, channels: int) -> None:
-    if source.bands and len(source.bands.order) != channels:
+    if source.card and (bands := source.card.bands) and len(bands.order) != channels:
         found = f"bands {data.bands}" if data.bands else "photographs"
         raise NetError(
-            f"{model.weights} was trained on bands {source.bands}, and the dataset has {found}. "
+            f"{model.weights} was trained on bands {bands}, and the dataset has {found}. "
             "Pick as many with dataset.bands, or start from weights for photographs."
         )
 
@@ -116,16 +117,6 @@ def _check_depth(model: ModelConfig, source: Pretrained, net: Network) -> None:
             f"These are the weights of another encoder, with {len(surplus)} layers that {model.name} lacks: "
             f"{listed(surplus)}. Choose the model that they belong to, or other weights."
         )
-
-
-def _drop_other_classes(source: Pretrained, definition: schema.NetParameter, classes: list[str]) -> None:
-    """Heads that were trained for other classes start afresh."""
-    sizes = {layer.name: [blob.numel() for blob in layer.blobs] for layer in outline(definition).layers}
-    trained = [layer.name for layer in heads(definition) if layer.name in source.weights]
-    misfit = any([array.size for array in source.weights[name]] != sizes[name] for name in trained)
-    if misfit or source.classes not in (None, classes):
-        for name in trained:
-            del source.weights[name]
 
 
 def _settle_fillers(definition: schema.NetParameter, source: Pretrained) -> None:
