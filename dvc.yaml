@@ -32,14 +32,14 @@ stages:
     cmd: python stages/train.py tracked=true
     deps: [artifacts/convert, artifacts/surgery]
     params:
-      - resolved.yaml: [solver, augment, loss, seed, device, precision, processes, digests.train]
+      - resolved.yaml: [solver, augment, loss, seed, device, precision, processes, folds, fold, digests.train]
     outs: [artifacts/train, artifacts/train.stamp]
 
   score:
     cmd: python stages/score.py tracked=true
     deps: [artifacts/convert, artifacts/train]
     params:
-      - resolved.yaml: [prediction, device, digests.score]
+      - resolved.yaml: [prediction, device, folds, fold, digests.score]
     outs: [artifacts/score, artifacts/score.stamp]
 
 metrics:

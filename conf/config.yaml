@@ -13,6 +13,7 @@ defaults:
 #   precision   auto, float32 or bfloat16
 #   processes   Data-parallel training; each process takes solver.batch_size images.
 #   workers     Threads that load images. Their number changes no result.
+#   folds, fold Cross-validation: val is this fold, from 0, of train and val together.
 
 hydra:
   output_subdir: null

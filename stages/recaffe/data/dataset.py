@@ -1,7 +1,7 @@
 """Reading a converted dataset: `<split>/images`, `<split>/labels` and dataset.json."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,12 +18,26 @@ def ignore_label_for(class_count: int) -> int:
     return 255 if class_count <= 255 else 65535
 
 
+class Labelled(Protocol):
+    """What can be scored."""
+
+    name: str
+    names: list[str]
+    groups: list[int | str]
+    """Images that belong together have the same."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]: ...
+
+
 class Split:
     """Images and their labels by index. Safe to share between threads; it caches nothing."""
 
     def __init__(self, folder: Path, facts: dict[str, Any]) -> None:
-        self.folder = folder
+        self.folder, self.name = folder, folder.name
         self.names: list[str] = facts["names"]
+        self.groups: list[int | str] = facts.get("groups") or [f"{self.name} {name}" for name in self.names]
         self.class_pixels: list[int] = facts["class_pixels"]
         self.ignored_pixels: int = facts["ignored_pixels"]
         self.images_with: list[list[int]] = facts["images_with"]
@@ -37,12 +51,18 @@ class Split:
         return len(self.names)
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        """The image, H×W×C as uint8 or float32, and its label, H×W as uint8 or uint16."""
+        return self.image(index), self.label(index)
+
+    def image(self, index: int) -> np.ndarray:
+        """H×W×C, as uint8 or float32."""
         with located(f"{self.folder}, {self.names[index]}"):
-            image, _ = datum.decode(self._images[index])
+            return np.ascontiguousarray(datum.decode(self._images[index])[0].transpose(1, 2, 0))
+
+    def label(self, index: int) -> np.ndarray:
+        """H×W, as uint8 or uint16."""
+        with located(f"{self.folder}, {self.names[index]}"):
             [label], _ = datum.decode(self._labels[index])
-        label_type = np.uint8 if label.dtype == np.uint8 else np.uint16
-        return np.ascontiguousarray(image.transpose(1, 2, 0)), label.astype(label_type)
+        return label.astype(np.uint8 if label.dtype == np.uint8 else np.uint16)
 
 
 class Dataset:

@@ -1,5 +1,6 @@
 """Our own layers, for training a segmentation net. They never stand in a deploy net."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
@@ -10,6 +11,7 @@ from recaffe.data.batches.augmentation import AugmentConfig
 from recaffe.data.batches.order import Order
 from recaffe.data.batches.sampling import Sampler
 from recaffe.data.dataset import Dataset
+from recaffe.data.folds import with_fold
 from recaffe.data.inputs import CHANNELS, InputDescription
 from recaffe.errors import NetError, shape_text, suggestion
 from recaffe.layers.classification import normalisation
@@ -27,7 +29,8 @@ class SegmentationData(Feeding):
     has_epochs = False
 
     def setup(self, *bottoms: Shape) -> None:
-        param, context, dataset = self.param, self.context, Dataset(self.param.source)
+        param, context = self.param, self.context
+        dataset = with_fold(Dataset(param.source), param.folds, param.fold)
         if param.split not in dataset.splits:
             raise NetError(f'reads the split "{param.split}". {suggestion(param.split, dataset.splits)}')
         split = dataset.splits[param.split]
@@ -35,8 +38,8 @@ class SegmentationData(Feeding):
         if len(param.mean_value) not in (0, channels):
             raise NetError(f"has {len(param.mean_value)} mean values for {channels} channels. Give one for each.")
         described = InputDescription(list(param.mean_value) or [0] * channels, param.size_multiple, dataset.bands)
-        given = {key.name: getattr(param, key.name) for key in fields(AugmentConfig) if param.HasField(key.name)}
-        augment = AugmentConfig(**given)
+        keys = {key.name for key in fields(AugmentConfig)}
+        augment = AugmentConfig(**{key.name: value for key, value in param.ListFields() if key.name in keys})
         self.sampler = Sampler(split, augment, described, dataset.ignore_label, param.cache_megabytes << 20)
         self.preprocessing = Preprocessing(described, context.device)
         self.runs, self.workers = (len(split),), param.workers
@@ -63,6 +66,12 @@ class SegmentationLoss(Layer):
     """
 
     is_loss, label_bottom = True, 1
+    own_loss: Callable[[Tensor, Tensor], Tensor] | None = None
+    """In the place of all that."""
+
+    @property
+    def stateful(self) -> bool:  # type: ignore[override]
+        return self.own_loss is not None
 
     def setup(self, *bottoms: Shape) -> None:
         classes = bottoms[0][1]
@@ -83,6 +92,8 @@ class SegmentationLoss(Layer):
         return [()]
 
     def forward(self, scores: Tensor, labels: Tensor) -> Tensor:
+        if self.own_loss:
+            return self.own_loss(scores, labels)
         labelled = (labels != self.ignore_label).float()
         truth = (labels * labelled).long()
         log_p, predicted = _SoftmaxSummary.apply(scores.float(), truth, labelled)

@@ -71,6 +71,8 @@ class LossConfig:
     """The weight of the Dice term."""
     focal: float = 0
     """The focal exponent; 0 is plain cross-entropy."""
+    function: str | None = None
+    """FILE.py:NAME of the user's own loss, in the place of all of the above."""
 
     def __post_init__(self) -> None:
         if min(self.class_balance, self.dice, self.focal, *self.class_weights) < 0:
@@ -89,6 +91,8 @@ class Recipe:
     precision: str = "auto"
     processes: int = 1
     workers: int = 2
+    folds: int = 0
+    fold: int = 0
 
     def __post_init__(self) -> None:
         check_device(self.device)
@@ -96,6 +100,23 @@ class Recipe:
         for key, least in ("seed", 0), ("processes", 1), ("workers", 0):
             if getattr(self, key) < least:
                 raise ConfigError(f"{key} is {getattr(self, key)}. Make it {least} or more.")
+        if self.folds < 0 or self.folds == 1:
+            raise ConfigError(f"folds is {self.folds}. Make it 2 or more, or 0 to keep the dataset's own val.")
+        if not 0 <= self.fold < max(self.folds, 1):
+            remedy = f"Make it 0 to {self.folds - 1}." if self.folds else "Set folds too, as in folds=5."
+            raise ConfigError(f"fold is {self.fold}, and folds is {self.folds}. {remedy}")
+
+    def functions(self) -> dict[str, str]:
+        """The user's own, by their keys."""
+        named = {"augment.function": self.augment.function, "loss.function": self.loss.function}
+        return {key: address for key, address in named.items() if address}
+
+
+def file_and_name(key: str, address: str) -> tuple[str, str]:
+    file, _, name = address.rpartition(":")
+    if not (file.endswith(".py") and name.isidentifier()):
+        raise ConfigError(f'{key} is "{address}". Give a file and a function in it, as in stages/mine.py:my_function.')
+    return file, name
 
 
 @dataclass

@@ -20,7 +20,7 @@ _TYPES_BY_KEY = {
 
 @dataclass
 class SolverConfig:
-    """Caffe's solver settings, in Caffe's spelling, and three of ours."""
+    """Caffe's solver settings, in Caffe's spelling, and four of ours."""
 
     type: str = "AdamW"
     base_lr: float = 1e-3
@@ -49,12 +49,14 @@ class SolverConfig:
     batch_size: int = 4
     """Images in one pass of one process."""
     keep_snapshots: int = 2
+    patience: int = 0
+    """The run ends after this many scorings of `val` without a new best; 0 never ends it early."""
 
     def __post_init__(self) -> None:
         for key in "iter_size", "max_iter", "display", "average_loss", "batch_size", "keep_snapshots":
             if not 1 <= getattr(self, key) < 2**31:
                 raise ConfigError(f"solver.{key} is {getattr(self, key)}. Make it 1 or more, and below 2³¹.")
-        for key in "base_lr", "weight_decay", "test_interval", "snapshot", "stepsize":
+        for key in "base_lr", "weight_decay", "test_interval", "snapshot", "stepsize", "patience":
             if not 0 <= getattr(self, key) < 2**31:
                 raise ConfigError(f"solver.{key} is {getattr(self, key)}. Make it 0 or more, and below 2³¹.")
         if not 0 <= self.warmup <= 1:
@@ -63,6 +65,12 @@ class SolverConfig:
     def check_use(self) -> None:
         refuse_idle("solver", self, "lr_policy", _POLICIES_BY_KEY)
         refuse_idle("solver", self, "type", _TYPES_BY_KEY)
+        if self.patience and not 0 < self.test_interval * (self.patience + 1) < self.max_iter:
+            raise ConfigError(
+                f"solver.patience is {self.patience}, and counts scorings of val. With test_interval "
+                f"{self.test_interval} and max_iter {self.max_iter}, too few come to end a run early. "
+                "Lower solver.patience, or score more often with solver.test_interval."
+            )
 
     def parameter(self) -> schema.SolverParameter:
         fields = schema.SolverParameter.DESCRIPTOR.fields_by_name

@@ -1,21 +1,23 @@
 """The user's own code in a stage, read from the script and its imports without running any of it."""
 
 import ast
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from recaffe.errors import FormatError
+from recaffe.errors import ConfigError, FormatError
 from recaffe.formats.files import PathLike, read_bytes
+from recaffe.segmentation.config import file_and_name
 from recaffe.workflow.digests import text_digest, value_digest
+from recaffe.workflow.places import Places
 
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
-def code_digest(script: Path, as_written: Mapping[str, str]) -> str | None:
+def code_digest(script: Path, as_written: Mapping[str, str], root: Path | None = None) -> str | None:
     """None for a script that does what it did when recaffe wrote it. `as_written` has those digests by path."""
-    root = script.parents[1]
-    digests = {}
-    for path in code_files(script):
+    root, digests = root or script.parents[1], {}
+    for path in code_files(script, root):
         name, content = path.relative_to(root).as_posix(), read_bytes(path)
         digest = meaning_digest(content, path) if path.suffix == ".py" else text_digest(content)
         if digest != as_written.get(name):
@@ -23,17 +25,28 @@ def code_digest(script: Path, as_written: Mapping[str, str]) -> str | None:
     return value_digest(digests) if digests else None
 
 
+def functions_digest(addresses: Mapping[str, str], places: Places) -> str:
+    """Of the files that those keys of the config name, with all that they use."""
+    digests = {}
+    for key, address in addresses.items():
+        path = Path(os.path.normpath(file_and_name(key, address)[0]))
+        root = next(filter(path.is_relative_to, (places.root, places.project)), None)
+        if not (root and path.is_file()):
+            raise ConfigError(f"{key} names {path}, which is no file in the workspace. Put it in stages/.")
+        digests[key] = code_digest(path, {}, root)
+    return value_digest(digests)
+
+
 def meaning_digest(source: bytes, path: PathLike) -> str:
     """The same whatever the comments, docstrings and layout, and whichever Python reads it."""
     return value_digest(_plain(_parsed(source, path)))
 
 
-def code_files(script: Path) -> set[Path]:
+def code_files(script: Path, root: Path) -> set[Path]:
     """The script, the workspace's modules that it imports, and the data files beside those that they name.
 
     The library is no part of it, even where it lies in the workspace: like torch, it is the environment.
     """
-    stages, root = script.parents[:2]
     found, waiting = set(), [script]
     while waiting:
         path = waiting.pop()
@@ -43,7 +56,7 @@ def code_files(script: Path) -> set[Path]:
         for node in ast.walk(_parsed(read_bytes(path), path)):
             for module, level in _imported(node):
                 if level or module.partition(".")[0] != "recaffe":
-                    folders = path.parents[level - 1 : level] if level else [stages, root]
+                    folders = path.parents[level - 1 : level] if level else [script.parent, root / "stages", root]
                     waiting += [file for folder in folders for file in _module_files(module, folder)]
             if isinstance(node, ast.Constant) and isinstance(node.value, str) and path.parent != root:
                 found.update(_data_files(node.value, path.parent, root))

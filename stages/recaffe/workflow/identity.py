@@ -23,7 +23,7 @@ DATA, START, CODE, REVISION = "data", "start", "code", "revision"
 _IN_WORDS = {
     DATA: "the images or masks",
     START: "the starting weights",
-    CODE: "your code in stages/train.py",
+    CODE: "your own code",
     REVISION: "a fault that this recaffe has mended",
 }
 
@@ -45,7 +45,8 @@ class Identity:
     @classmethod
     def of(cls, job: Job) -> "Identity":
         start = job.input("surgery")
-        code = job.digests_of("train").get("code")
+        code, functions = map(job.digests_of("train").get, ("code", "functions"))
+        code = value_digest([code, functions]) if functions else code
         identity = cls.from_parts(job.values, job.input("convert"), start, code, job.places.digest_cache)
         if job.is_current("surgery", start):  # Not changed by hand.
             identity.starts.append(making_digest(start, job.config.model.weights, job.digests_of("surgery")))

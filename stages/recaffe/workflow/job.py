@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from recaffe.errors import AbsentError, ConfigError, DataError, FormatError, listed
 from recaffe.formats.files import output_folder, read_json, write_json
 from recaffe.segmentation.config import HUB_PREFIX
+from recaffe.workflow.code import functions_digest
 from recaffe.workflow.config import Config, flattened, typed
 from recaffe.workflow.digests import file_digests, folder_digest, value_digest
 from recaffe.workflow.pipeline import STAGES
@@ -121,6 +122,8 @@ class Job:
         digests: Digests = {"revision": STAGES[stage].revision}
         if code := self.builder.code_digest(stage):
             digests["code"] = code
+        if STAGES[stage].calls_functions and (named := self.config.functions()):
+            digests["functions"] = functions_digest(named, self.places)
         for kind, source in STAGES[stage].sources.items():
             try:
                 if files := source.files(self.config, self.places):

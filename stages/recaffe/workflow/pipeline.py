@@ -33,6 +33,8 @@ class Reads:
     inputs: tuple[str, ...]
     """The stages whose outputs it reads."""
     sources: dict[str, Source] = field(default_factory=dict)
+    calls_functions: bool = False
+    """Those of the user's own that the config names."""
     revision: int = 1
     """Raise it only when the outputs of earlier releases are wrong: every user's stage then runs again."""
 
@@ -80,6 +82,10 @@ STAGES = {
             "mean": Source(_mean_files, True),
         },
     ),
-    "train": Reads(("solver", "augment", "loss", "seed", "device", "precision", "processes"), ("convert", "surgery")),
-    "score": Reads(("prediction", "device"), ("convert", "train")),
+    "train": Reads(
+        ("solver", "augment", "loss", "seed", "device", "precision", "processes", "folds", "fold"),
+        ("convert", "surgery"),
+        calls_functions=True,
+    ),
+    "score": Reads(("prediction", "device", "folds", "fold"), ("convert", "train")),
 }

@@ -13,7 +13,8 @@ from filelock import FileLock, Timeout
 from recaffe.data.sources.layouts import first_missing, places_of
 from recaffe.errors import ConfigError, located
 from recaffe.formats.files import read_text
-from recaffe.segmentation.config import HUB_PREFIX
+from recaffe.segmentation.config import HUB_PREFIX, file_and_name
+from recaffe.segmentation.model_folder import WEIGHTS
 from recaffe.workflow.config import Config, explained
 
 LOCAL = "local.yaml"
@@ -70,6 +71,11 @@ class Places:
         for key in "weights", "prototxt":
             if (path := getattr(model, key)) and not path.startswith(HUB_PREFIX):
                 setattr(model, key, str(self.locate(path)))
+        if model.weights and Path(model.weights).is_dir():
+            model.weights = str(Path(model.weights, WEIGHTS))
+        for key, address in config.functions().items():
+            file, name = file_and_name(key, address)
+            getattr(config, key.partition(".")[0]).function = f"{self.locate(file)}:{name}"
         return config
 
     def locate(self, written: str, parts: Sequence[str] = (".",)) -> Path:

@@ -48,6 +48,16 @@ def test_the_mask_follows_the_image(seed):
     assert (label[image[..., 2] == 0] == 65535).all()
 
 
+@pytest.mark.parametrize(("key", "turns"), [("flip", [np.asarray, np.flipud]), ("quarter_turns", None)])
+def test_flips_and_quarter_turns_move_whole_pixels(key, turns):
+    label = np.arange(12, dtype=np.uint8).reshape(3, 4)
+    image, config = np.dstack([label] * 3), AugmentConfig(0, **UNCHANGED, **{key: True})
+    samples = [augmented(image, label, config, np.random.default_rng(seed), OUTSIDE) for seed in range(30)]
+    assert all(np.array_equal(image[..., 0], label) for image, label in samples)
+    expected = [turn(label) for turn in turns] if turns else [np.rot90(label, count) for count in range(4)]
+    assert {str(label) for _, label in samples} == set(map(str, expected))
+
+
 def test_crops_reach_every_edge_and_stay_inside():
     label = np.arange(12, dtype=np.uint8).reshape(3, 4)
     image, config = np.zeros((3, 4, 3), np.uint8), AugmentConfig(2, **UNCHANGED)

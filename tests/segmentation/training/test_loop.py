@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from recaffe.data.batches.augmentation import AugmentConfig
+from recaffe.data.dataset import Dataset
 from recaffe.errors import ConfigError, FormatError, ReadError, TrainingError
 from recaffe.formats.prototxt import read_net, read_solver
 from recaffe.formats.solver_state import read_solver_state
@@ -225,3 +226,26 @@ def test_one_changed_bit_among_the_numbers_is_damage_too(file, dataset, start, t
     path.write_bytes(content)
     assert (trained(recipe(), dataset, start, tmp_path) / "model.caffemodel").read_bytes() == expected
     assert "Resuming from iteration 4" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("stop", [5, 8])
+def test_patience_ends_a_run_at_the_same_iteration_after_a_crash(stop, dataset, start, tmp_path, monkeypatch):
+    def scripted(run, bar, score=training.Training._score_val):
+        value = {2: 0.3, 4: 0.5, 6: 0.4, 8: 0.5}.get(run.solver.iter, 0.9)
+        monkeypatch.setattr(Scores, "mean_iu", value)
+        score(run, bar)
+
+    monkeypatch.setattr(training.Training, "_score_val", scripted)
+    settings = recipe(test_interval=2, patience=2, snapshot=3)
+    unbroken = trained(settings, dataset, start, tmp_path / "unbroken")
+    assert [row["iteration"] for row in json.loads((unbroken / "val.json").read_text())] == [2, 4, 6, 8]
+    assert (unbroken / "snapshots/model_iter_8.solverstate").exists()
+    with pytest.raises(Crash):
+        trained(settings, dataset, start, tmp_path / "broken", at(stop, crash))
+    assert result(trained(settings, dataset, start, tmp_path / "broken")) == result(unbroken)
+
+
+def test_a_fold_is_trained_without_the_images_that_it_is_scored_on(dataset, start, tmp_path):
+    run = training.Training(replace(recipe(), folds=3, fold=1), Dataset(dataset), start, tmp_path, Recorder(), {})
+    trained_on = run.solver.net.layers[0].sampler.split.names
+    assert (len(trained_on), len(run.val)) == (10, 5) and set(trained_on).isdisjoint(run.val.names)

@@ -16,6 +16,9 @@ class AugmentConfig:
     min_scale: float = 0.75
     max_scale: float = 1.5
     mirror: bool = True
+    flip: bool = False
+    """Upside down, half of the time."""
+    quarter_turns: bool = False
     rotation: float = 0
     """The largest angle, in degrees."""
     stretch: float = 0
@@ -30,6 +33,8 @@ class AugmentConfig:
     """The largest standard deviation of added noise, in grey levels."""
     rare_fraction: float = 0.3
     """The share of samples that are chosen, and cropped, to show a class that is drawn for its rarity."""
+    function: str | None = None
+    """FILE.py:NAME of the user's own, which gets each sample after all of the above."""
 
     def __post_init__(self) -> None:
         if not 0 < self.min_scale <= self.max_scale:
@@ -82,6 +87,10 @@ def random_view(
         linear *= (1 + config.stretch) ** (rng.uniform(-1, 1) * np.array([1, -1]))
     if config.mirror and rng.random() < 0.5:
         linear[0] *= -1
+    if config.flip and rng.random() < 0.5:
+        linear[1] *= -1
+    for _ in range(rng.integers(4) if config.quarter_turns else 0):
+        linear, view, view_centre = np.array([linear[1], -linear[0]]), view[::-1], view_centre[::-1]
     return np.column_stack([linear, view_centre - linear @ image_centre]), (int(view[0]), int(view[1]))
 
 

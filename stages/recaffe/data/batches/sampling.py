@@ -1,6 +1,6 @@
 """The endless sequence of training samples. Each is a function of the seed and its position, and of nothing else."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -13,6 +13,9 @@ Sample = tuple[np.ndarray, np.ndarray]
 
 
 class Sampler:
+    finish: Callable[[np.ndarray, np.ndarray, int], Sample] | None = None
+    """Gets each augmented sample, and a seed for it."""
+
     def __init__(
         self, split: Split, config: AugmentConfig, described: InputDescription, ignore_label: int, cache_bytes: int
     ) -> None:
@@ -34,7 +37,8 @@ class Sampler:
             epoch, place = divmod(position, len(self.split))
             image, label = self._decoded(int(_epoch_order(seed, epoch, len(self.split))[place]))
             focus = None
-        return augmented(image, label, self.config, rng, self.outside, focus, is_photograph=not self.described.bands)
+        sample = augmented(image, label, self.config, rng, self.outside, focus, is_photograph=not self.described.bands)
+        return self.finish(*sample, int(rng.integers(2**31))) if self.finish else sample
 
     def batch(self, seed: int, positions: Iterable[int]) -> Sample:
         """N×H×W×C images and N×H×W labels. Those that are smaller are padded below and on the right."""

@@ -33,6 +33,11 @@ class Record:
         rows = [row for row in reversed(self.val) if self.best_from <= row["iteration"] <= by]
         return int(max(rows, key=lambda row: row["mean_iu"])["iteration"]) if rows else None
 
+    def scorings_since_best(self) -> int:
+        """One that merely equals the best is no improvement."""
+        scores = [row["mean_iu"] for row in self.val]
+        return len(scores) - 1 - scores.index(max(scores)) if scores else 0
+
 
 class Checkpoints(Monitor):
     """Keeps the latest snapshots, and the best model so far as the weights of the model folder `out`."""

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from recaffe import process
 from recaffe.data.dataset import Dataset
+from recaffe.data.folds import with_fold
 from recaffe.formats import schema
 from recaffe.formats.files import write_text
 from recaffe.formats.prototxt import read_net, write_prototxt
@@ -29,6 +30,7 @@ from recaffe.segmentation.model_folder import (
     TRAIN_NET,
     WEIGHTS,
     ModelCard,
+    copy_legend,
     write_description,
     write_train_net,
 )
@@ -36,6 +38,7 @@ from recaffe.segmentation.prediction.segmenter import Segmenter
 from recaffe.segmentation.scoring import pictures
 from recaffe.segmentation.scoring.evaluation import evaluate
 from recaffe.segmentation.tracker import Tracker
+from recaffe.segmentation.training import own_code
 from recaffe.segmentation.training.checkpoints import Checkpoints, Row
 from recaffe.segmentation.training.recipe import solver_parameter, train_net
 from recaffe.solver import parallel
@@ -75,6 +78,7 @@ class Training:
     def __init__(
         self, recipe: Recipe, dataset: Dataset, start: Path, out: Path, tracker: Tracker, software: Mapping[str, str]
     ) -> None:
+        dataset = with_fold(dataset, recipe.folds, recipe.fold)
         self.config, self.dataset, self.out, self.tracker = recipe.solver, dataset, out, tracker
         self.val, self.is_first = dataset.splits["val"], parallel.rank() == 0
         device, precision = hardware_for(recipe.device, recipe.precision, dataset)
@@ -83,11 +87,13 @@ class Training:
 
         param = solver_parameter(recipe, train_net(recipe, self.deploy, self.card, dataset), out / CHECKPOINTS)
         self.solver = Solver(param, device, precision)
+        own_code.attach(recipe, self.solver.net, dataset)
         self.solver.check_snapshots()
         self.checkpoints = Checkpoints(self.solver, out, recipe.solver.keep_snapshots)
         if self.is_first:
             print(f"Training on {trained_with['device']} in {trained_with['precision']}", flush=True)
             write_description(out, self.deploy, self.card)
+            copy_legend(dataset.folder, out)
             self.solver.monitor = self.checkpoints
             if self.checkpoints.resume():
                 print(f"Resuming from iteration {self.solver.iter}", flush=True)
@@ -117,7 +123,7 @@ class Training:
         # The iteration under way ends first. A second signal changes nothing, as a terminal and DVC both send one.
         with bar, process.handling(dict.fromkeys(["SIGINT", "SIGTERM"], solver.request_stop)):
             self._take_stock(bar)  # A snapshot is written before its iteration is logged and scored.
-            while solver.iter < self.config.max_iter:
+            while solver.iter < self.config.max_iter and not self._has_stalled():
                 stopped = not solver.step(1)
                 self._steps += 1
                 bar.update()
@@ -126,6 +132,11 @@ class Training:
                     raise KeyboardInterrupt
                 self._take_stock(bar)
             solver.snapshot_once()
+        if self.is_first and solver.iter < self.config.max_iter:
+            print(f"Ended at iteration {solver.iter}: the last {self.config.patience} scorings of val set no new best")
+
+    def _has_stalled(self) -> bool:
+        return 0 < self.config.patience <= self.record.scorings_since_best()
 
     def _take_stock(self, bar: tqdm) -> None:
         if self._is_unrecorded(self.config.display, self.record.curves):

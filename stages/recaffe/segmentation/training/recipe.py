@@ -30,6 +30,8 @@ def train_net(recipe: Recipe, deploy: schema.NetParameter, card: ModelCard, data
         "workers": recipe.workers,
     }
     data |= {"mean_value": card.mean, "size_multiple": card.size_multiple, **asdict(recipe.augment)}
+    data |= {"folds": recipe.folds, "fold": recipe.fold} if recipe.folds else {}
+    del data["function"]
     net.layer.add(name="data", type="SegmentationData", top=["data", "true_label"], segmentation_data_param=data)
     net.layer.extend(layer for layer in deploy.layer if not traits(layer).is_input)
     net.layer.add(
