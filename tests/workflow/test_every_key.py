@@ -67,6 +67,13 @@ CHANGES = [
     *(f"augment.{change}" for change in ["crop_size=48", "min_scale=0.5", "max_scale=2", "mirror=false", "rotation=9"]),
     *(f"augment.{change}" for change in ["stretch=0.3", "jitter=0.5", "tint=0.3", "rare_fraction=1"]),
     "augment.blur=1 augment.blur=2",
+    "augment.flip=true",
+    "augment.quarter_turns=true",
+    "augment.function=stages/mine.py:darker",
+    "loss.function=stages/mine.py:small",
+    "solver.base_lr=0 solver.test_interval=1 solver.max_iter=40 solver.patience=1",
+    "dataset.group=none folds=2",
+    "dataset.group=none folds=2 fold=1",
     "augment.noise=5 augment.noise=20",
     *(
         f"loss.{change}"
@@ -144,6 +151,7 @@ def outputs(tmp_path_factory):
     root = tmp_path_factory.mktemp("keys")
     own_workspace(root, root / "data/mine")
     write_variants(root / "data")
+    (root / "stages/mine.py").write_text("darker = lambda x, y, seed: (x // 2, y)\nsmall = lambda x, *_: x.std()\n")
 
     @cache
     def run(*words):

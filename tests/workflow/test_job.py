@@ -1,8 +1,9 @@
 import pytest
 import yaml
 
-from recaffe.errors import DataError
+from recaffe.errors import ConfigError, DataError
 from recaffe.formats.files import read_json
+from recaffe.workflow.identity import Identity
 from recaffe.workflow.scripts import Scripts
 from tests.workflow.workspaces import builds, edit, job_of, run_script, run_tracked, write_pairs
 
@@ -118,3 +119,42 @@ def test_class_names_stay_text_in_resolved_yaml(root):
         run_script(root, "convert", "tracked=true")
     resolved = yaml.safe_load((root / "resolved.yaml").read_text())
     assert [each["name"] for each in resolved["dataset"]["classes"]] == names
+
+
+def test_a_users_function_counts_by_what_it_and_its_imports_do(root):
+    def identity():
+        return Identity.of(job_of(root, "loss.function=stages/mine.py:loss")).digest
+
+    (root / "stages/mine.py").write_text("from power import POWER\ndef loss(x, *_): return x ** POWER\n")
+    (root / "stages/power.py").write_text("POWER = 2\n")
+    first = identity()
+    edit(root / "stages/mine.py", "def", "# A comment.\ndef")
+    assert identity() == first
+    edit(root / "stages/power.py", "2", "3")
+    assert identity() != first
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("loss.function=stages/absent.py:f", "no file in the workspace"),
+        ("augment.function=mine", "a file and a function"),
+        ("fold=1", "Set folds too"),
+        ("folds=1", "2 or more"),
+        ("solver.patience=5", "too few come"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_refused_before_any_stage(root, setting, message):
+    with pytest.raises(ConfigError, match=message):
+        job_of(root, setting).digests_of("train")
+
+
+def test_asking_for_a_score_never_trains(root):
+    run_tracked(root)
+    builds(root)
+    run_script(root, "score", "prediction.flip=true")
+    with pytest.raises(SystemExit, match=r"nearest differs in dataset\.shapes.*recaffe score"):
+        run_script(root, "score", "dataset.shapes.seed=5")
+    with pytest.raises(SystemExit, match="2 of 2 jobs failed"):
+        run_script(root, "score", "-m", "seed=2,3")
+    assert "train" not in builds(root)

@@ -30,7 +30,7 @@ _BY_SUFFIX: dict[str, Callable[[Path], str]] = {
 
 
 def add_dataset_arguments(parser: argparse.ArgumentParser) -> None:
-    """Those that `init` and `inspect` share."""
+    """Those that `init`, `inspect` and `score` share."""
     add = parser.add_argument_group("your own dataset").add_argument
     add("--images", type=Path, metavar="DIR", help="the folder of images, an export's root, or a list of pairs")
     add(
@@ -68,8 +68,11 @@ def add_dataset_arguments(parser: argparse.ArgumentParser) -> None:
 def survey_from(options: argparse.Namespace, name: str, for_training: bool = True) -> Survey:
     if options.images is None:
         raise ConfigError("--masks needs --images. Give the folder of images too.")
-    choices = Choices(**{field: getattr(options, field) for field in Choices.__dataclass_fields__})
-    return survey(options.images, options.masks, choices, name, for_training)
+    return survey(options.images, options.masks, choices_from(options), name, for_training)
+
+
+def choices_from(options: argparse.Namespace) -> Choices:
+    return Choices(**{field: getattr(options, field) for field in Choices.__dataclass_fields__})
 
 
 def main(arguments: list[str]) -> None:

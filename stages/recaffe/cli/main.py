@@ -13,6 +13,7 @@ COMMANDS = {
     "init": "Write a new workspace, for your own images and masks",
     "upgrade": "Bring a workspace to this version of recaffe",
     "predict": "Segment images with a trained model",
+    "score": "Score a trained model on labelled images, or compare two",
     "export": "Write a model as ONNX",
     "inspect": "Describe a dataset, database, mean file, net or caffemodel",
     "run": "Run a Python script in which `import caffe` finds recaffe",

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from recaffe.data.inputs import CHANNELS, Bands, InputDescription
+from recaffe.data.sources.legend import LEGEND
 from recaffe.errors import FormatError
 from recaffe.formats import schema
-from recaffe.formats.files import PathLike, read_json, write_json
+from recaffe.formats.files import PathLike, read_bytes, read_json, write_bytes, write_json
 from recaffe.formats.prototxt import read_net, write_prototxt
 
 DEPLOY, WEIGHTS, CARD = "deploy.prototxt", "model.caffemodel", "model.json"
@@ -84,8 +85,14 @@ def describe_anew(folder: Path, start: Path, dataset: Path) -> None:
     """Gives a copy of a trained model the names and colours that its classes have now, and its data's place."""
     named = ModelCard.read(start)
     replace(ModelCard.read(folder), classes=named.classes, palette=named.palette).write(folder)
+    copy_legend(dataset, folder)
     if (folder / TRAIN_NET).exists():  # A user's own train script may write none.
         write_train_net(folder, read_net(folder / TRAIN_NET), dataset)
+
+
+def copy_legend(dataset: Path, folder: Path) -> None:
+    if (dataset / LEGEND).exists():
+        write_bytes(folder / LEGEND, read_bytes(dataset / LEGEND))
 
 
 def write_train_net(folder: Path, net: schema.NetParameter, dataset: Path) -> None:

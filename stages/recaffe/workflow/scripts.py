@@ -28,6 +28,7 @@ class Scripts:
         """`running` has the function of the script that the user started."""
         self._paths = {stage: root / "stages" / f"{stage}.py" for stage in STAGES}
         self._functions = dict(running or {})
+        self._only_scores = "score" in self._functions
         self._as_written = Manifest.read(root).scripts
         if outdated := next(filter(None, map(complaint, self._paths.values())), None):
             raise ConfigError(outdated)
@@ -40,6 +41,8 @@ class Scripts:
         process.claim()
         function = self._function(stage)
         if stage == "train":
+            if self._only_scores:
+                _refuse_to_train(job)
             _train_or_reuse(job, function, out)
         elif stage == "score":
             with scoring_run(job) as tracker:
@@ -59,6 +62,17 @@ class Scripts:
                 raise ConfigError(f"{path} has no function `build`. Give the stage's function that name.")
             self._functions[stage] = function
         return self._functions[stage]
+
+
+def _refuse_to_train(job: Job) -> None:
+    trainings, wanted = Trainings(job.places), Identity.of(job)
+    if not trainings.has_finished(wanted):
+        causes = min((each.identity.causes(wanted) for each in trainings if each.files), key=len, default=[])
+        nearest = f" The nearest differs in {', '.join(causes)}." if causes else ""
+        raise ConfigError(
+            f"No model has been trained with these settings.{nearest} To score a model on other data, run "
+            "`recaffe score artifacts/train --images DIR --masks DIR --out DIR`. To train one, run stages/train.py."
+        )
 
 
 def _train_or_reuse(job: Job, build: Build, out: Path) -> None:

@@ -42,4 +42,4 @@ def train_model(config: Settings, *, dataset: Path, start: Path, out: Path, trac
 def score_model(config: Settings, *, dataset: Path, model: Path, out: Path, tracker: Tracker) -> None:
     from recaffe.segmentation.scoring import report
 
-    report.score_model(model, dataset, out, config.prediction, config.device, tracker)
+    report.score_model(model, dataset, out, config.prediction, config.device, tracker, config.folds, config.fold)

@@ -103,6 +103,10 @@ class Trainings:
                 if training:
                     self._set_aside(training)
 
+    def has_finished(self, wanted: Identity) -> bool:
+        self.keep_tracked()
+        return (found := self._find(wanted)) is not None and found.is_whole(self._cache)
+
     def keep_tracked(self) -> None:
         """DVC deletes artifacts/train before it runs the stage, and a model that was pulled has no other copy here."""
         folder = self._places.artifacts / "train"

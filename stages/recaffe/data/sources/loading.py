@@ -38,7 +38,11 @@ def open_source(config: DatasetConfig, ledger: Ledger | None = None) -> Source:
 
 
 def paired_source(
-    config: DatasetConfig, pairs: list[Pair], ledger: Ledger | None = None, notes: Sequence[str] = ()
+    config: DatasetConfig,
+    pairs: list[Pair],
+    ledger: Ledger | None = None,
+    notes: Sequence[str] = (),
+    describe: Callable[[list[Pair], DatasetConfig, list[str]], Bands | None] = describe_bands,
 ) -> Source:
     from recaffe.data.sources.splits.groups import Seen  # SciPy takes long to load, and every stage imports this.
     from recaffe.data.sources.splits.splitting import is_drawn, split_up
@@ -50,7 +54,7 @@ def paired_source(
         return bool(drawn) and pair.split == "train" and (not drawn[1:] or known.has_part(pair, FIRST_BLOCK))
 
     pieces = list(pieces_of(pairs, config, is_lone))
-    source = Source(table.names, table.palette, [], describe_bands(pieces, config, said := list(notes)), said)
+    source = Source(table.names, table.palette, [], describe(pieces, config, said := list(notes)), said)
     labels, loaders = Shelf(), {}
 
     def look_at(piece: Pair) -> Seen:

@@ -11,6 +11,7 @@ from recaffe.data.dataset import ignore_label_for
 from recaffe.data.images import encode_image
 from recaffe.data.inputs import CHANNELS
 from recaffe.data.overlays import write_picture
+from recaffe.data.sources.legend import Legend
 from recaffe.data.sources.loading import open_source
 from recaffe.data.sources.source import Sample
 from recaffe.data.sources.splits.ledger import Ledger
@@ -45,6 +46,8 @@ def convert_dataset(config: DatasetConfig, out: Path, ledger: Ledger | None = No
         "splits": {split: vars(facts) for split, facts in audit.splits.items()},
     }
     write_json(out / "dataset.json", description, version=2 if source.bands else 1)
+    if config.classes:
+        Legend.of(config).write(out)
     write_picture(out / "audit.png", audit.sheet())
     write_text(out / "audit.txt", audit.report() + "\n")
     return audit.report()

@@ -25,8 +25,11 @@ class Scores:
     @property
     def iu(self) -> np.ndarray:
         """A class that is predicted but absent has 0."""
-        hits = self.counts.diagonal()
-        return _ratio(hits, self.counts.sum(1) + self.counts.sum(0) - hits)
+        return _ratio(self.counts.diagonal(), self.unions)
+
+    @property
+    def unions(self) -> np.ndarray:
+        return self.counts.sum(1) + self.counts.sum(0) - self.counts.diagonal()
 
     @property
     def dice(self) -> np.ndarray:
@@ -38,11 +41,11 @@ class Scores:
 
     @property
     def mean_accuracy(self) -> float:
-        return _mean_of_defined(self.accuracy)
+        return float(_mean_of_defined(self.accuracy))
 
     @property
     def mean_iu(self) -> float:
-        return _mean_of_defined(self.iu)
+        return float(_mean_of_defined(self.iu))
 
     @property
     def fw_iu(self) -> float:
@@ -52,10 +55,15 @@ class Scores:
         return {name: getattr(self, name) for name in ("mean_iu", "pixel_accuracy", "mean_accuracy", "fw_iu")}
 
 
+def mean_iu(intersections: np.ndarray, unions: np.ndarray) -> np.ndarray:
+    """Over the last axis, which has the classes."""
+    return _mean_of_defined(_ratio(intersections, unions))
+
+
 def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         return np.true_divide(part, whole)
 
 
-def _mean_of_defined(scores: np.ndarray) -> float:
-    return float(_ratio(np.nansum(scores), np.isfinite(scores).sum()))
+def _mean_of_defined(scores: np.ndarray) -> np.ndarray:
+    return _ratio(np.nansum(scores, axis=-1), np.isfinite(scores).sum(axis=-1))

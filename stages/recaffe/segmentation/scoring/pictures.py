@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from recaffe.data.dataset import Split
+from recaffe.data.dataset import Labelled
 from recaffe.data.lettering import LINE_HEIGHT, Lettering
 from recaffe.data.overlays import colourise, overlay, thumbnail, to_rgb
 from recaffe.data.sheets import contact_sheet
@@ -29,7 +29,11 @@ def spread(indices: Sequence[int], count: int) -> list[int]:
 
 
 def prediction_sheet(
-    split: Split, predictions: Mapping[int, np.ndarray], image_ius: np.ndarray, card: ModelCard, overlays: bool = False
+    split: Labelled,
+    predictions: Mapping[int, np.ndarray],
+    image_ius: np.ndarray,
+    card: ModelCard,
+    overlays: bool = False,
 ) -> np.ndarray:
     """A row of image, truth and prediction for each of the predictions."""
     rows = []

@@ -13,7 +13,7 @@ from recaffe.data.dataset import SPLITS
 from recaffe.data.sources.bands import describe_bands
 from recaffe.data.sources.class_table import MAX_CLASSES
 from recaffe.data.sources.export import Export
-from recaffe.data.sources.masks import BACKGROUND, BLANK, NODATA, Named, canonical
+from recaffe.data.sources.masks import BACKGROUND, BLANK, NODATA, Named, Value, canonical
 from recaffe.data.sources.pieces import pieces_of
 from recaffe.data.sources.source import Pair
 from recaffe.data.sources.splits.rules import group_names
@@ -40,6 +40,10 @@ class Survey:
     """In `train`."""
     typical_size: tuple[int, int]
     """The median height and width."""
+    held: set[Value]
+    """The values that the masks hold."""
+    notes: list[str]
+    """About the files' arrangement."""
 
     def yaml(self) -> str:
         return config_text(self.config)
@@ -52,7 +56,7 @@ def survey(
     choices = choices or Choices()
     notes: list[str] = []
     config, export = arrange(images, masks, choices, notes)
-    config.name, pairs = name, export.pairs
+    config.name, pairs, about_files = name, export.pairs, list(notes)
     if config.group not in ("auto", "none"):
         group_names(pairs, config)
     censuses = _censuses(pairs, config)
@@ -87,7 +91,8 @@ def survey(
         *notes,
     ]
     image_count = round(in_train * (1 - config.val_fraction))
-    return Survey(config, pairs, "\n".join(report).strip(), image_count, (height, width))
+    held = {value for census in censuses for value in census.values}
+    return Survey(config, pairs, "\n".join(report).strip(), image_count, (height, width), held, about_files)
 
 
 def _censuses(pairs: list[Pair], config: DatasetConfig) -> list[Census]:

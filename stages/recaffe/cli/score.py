@@ -1,0 +1,36 @@
+"""`recaffe score`: a model's scores on labelled images, or a comparison of two models."""
+
+import argparse
+from pathlib import Path
+
+from recaffe.cli.inspect import add_dataset_arguments, choices_from
+from recaffe.cli.predict import scales
+from recaffe.errors import ConfigError
+from recaffe.segmentation.config import PredictionConfig
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("recaffe score", description="Score a trained model, or compare two.")
+    add = parser.add_argument
+    add("models", type=Path, nargs="+", metavar="MODEL_DIR", help="one or two folders, such as artifacts/train")
+    add("--out", type=Path, required=True, metavar="DIR", help="gets the metrics, a table of images, and pictures")
+    add("--split", metavar="NAME", help="score only the files' own train, val or test (default: all together)")
+    add("--match", choices=["names", "values"], help="what ties the masks' classes to the model's")
+    add("--flip", action="store_true", help="average with the prediction for the mirror image")
+    add("--scales", type=scales, default=[1.0], metavar="0.75,1,1.25", help="average over these scales")
+    add("--window", type=int, metavar="PIXELS", help="the side of the windows for large images")
+    add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    add_dataset_arguments(parser)
+    options = parser.parse_intermixed_args(arguments)
+    if options.images is None:
+        raise ConfigError("--images is missing. Give the folder of images, or an export's root.")
+    if options.models[2:]:
+        raise ConfigError(f"There are {len(options.models)} models. Give one, or two to compare.")
+    config = PredictionConfig(options.flip, options.scales, options.window)
+
+    from recaffe.segmentation.scoring.files import score_files
+    from recaffe.segmentation.scoring.labelled import Request
+
+    request = Request(options.images, options.masks, choices_from(options), options.split, options.match)
+    score_files(options.models, request, options.out, config, options.device)
+    print(f"The results are in {options.out}")

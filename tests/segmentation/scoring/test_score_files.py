@@ -1,0 +1,156 @@
+"""`recaffe score`."""
+
+import csv
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from recaffe.cli.main import main
+from recaffe.data.store.mean import write_dataset_mean
+from recaffe.segmentation.config import PredictionConfig
+from recaffe.segmentation.model_folder import ModelCard
+from recaffe.segmentation.scoring.report import score_model
+from recaffe.segmentation.tracker import Tracker
+from tests.data.drawing import boxes, converted, image_of, label_of, look, save, write_json
+from tests.segmentation import bands
+from tests.segmentation.small import prepared, recipe, trained
+
+VALUES = np.array([0, 7, 3], np.uint8)
+"""Of ground, roof and tree. The model's classes go by value, and so are in another order."""
+NEW = range(100, 104)
+
+
+def write_images(folder, seeds, values=VALUES):
+    for seed in seeds:
+        save(folder / f"images/{seed}.png", image_of(label_of(seed), seed))
+        save(folder / f"masks/{seed}.png", values[label_of(seed)])
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    root = tmp_path_factory.mktemp("project")
+    write_images(root, range(6))
+    for seed in range(6):
+        for kind in "images", "masks":
+            (root / kind / "train").mkdir(exist_ok=True)
+            (root / kind / f"{seed}.png").rename(root / kind / f"train/{seed}.png")
+    write_images(root / "new", NEW)
+    for kind in "images", "masks":
+        shutil.copytree(root / "new" / kind, root / kind / "val")
+    found = look(root, group="none")
+    for entry, name in zip(found.config.classes, ("background", "tree", "roof"), strict=True):
+        entry.name = name
+    dataset = converted(found, root / "converted").folder
+    write_dataset_mean(dataset, dataset)
+    start = prepared(dataset, root / "start")
+    for name, iterations in ("good", 100), ("poor", 1):
+        trained(recipe(max_iter=iterations, test_interval=0, snapshot=0), dataset, start, root / name)
+    stage = score_model(root / "good/out", dataset, root / "stage", PredictionConfig(), "cpu", Tracker())
+    return root / "good/out", stage["val"]
+
+
+@pytest.fixture
+def score(project, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*options, models=project[:1], masks="masks"):
+        """The metrics, or the error."""
+        given = ["--images", "images", "--masks", masks, "--out", "out", "--device", "cpu", "--group", "none"]
+        if main(["score", *map(str, models), *given, *options]):
+            return capsys.readouterr().err
+        return json.loads(Path("out/comparison.json" if models[1:] else "out/metrics.json").read_text())
+
+    return run
+
+
+def test_it_equals_the_score_stage_and_a_count_of_predicts_files(project, score):
+    write_images(Path(), NEW)
+    assert score() == {"all": project[1]}
+    assert main(["predict", str(project[0]), "images", "--out", "predicted", "--device", "cpu"]) == 0
+    predicted = VALUES[[0, 2, 1]][np.array([Image.open(f"predicted/{seed}.png") for seed in NEW])]
+    truth = VALUES[np.array([label_of(seed) for seed in NEW])]
+
+    def mean_iu(a, b):
+        return np.mean([((a == value) & (b == value)).sum() / ((a == value) | (b == value)).sum() for value in VALUES])
+
+    assert project[1]["mean_iu"] == pytest.approx(mean_iu(predicted, truth)) and 0.5 < project[1]["mean_iu"] < 1
+    with Path("out/all_images.csv").open(encoding="utf-8-sig") as file:
+        rows = {row["image"]: float(row["mean_iu"]) for row in csv.DictReader(file)}
+    assert rows == pytest.approx(dict(zip(map(str, NEW), map(mean_iu, predicted, truth), strict=True)), abs=1e-6)
+    assert list(rows.values()) == sorted(rows.values())
+    assert score(masks="predicted")["all"]["mean_iu"] == 1
+
+
+def test_names_count_before_values(project, score):
+    write_images(Path(), NEW, values=VALUES[[0, 2, 1]])
+    Path("classes.txt").write_text("0, Background\n3, Roof\n7, tree\n")
+    assert score() == {"all": project[1]}
+    assert score("--match", "values")["all"]["mean_iu"] < 0.4
+
+
+def test_classes_that_were_only_renamed_go_by_their_values(project, score):
+    write_images(Path(), NEW)
+    Path("classes.txt").write_text("0, background\n3, Baum\n7, Dach\n")
+    assert score() == {"all": project[1]}
+
+
+def test_annotations_go_by_name_and_a_stranger_is_refused_or_ignored(project, score):
+    write_images(Path(), NEW)
+    for seed in NEW:
+        shapes = [
+            {"label": ("", "roof", "pool")[label], "shape_type": "rectangle", "points": [[x, y], [right, bottom]]}
+            for label, x, y, right, bottom in boxes(seed)
+        ]
+        write_json(Path(f"drawn/{seed}.json"), {"imagePath": f"{seed}.png", "shapes": shapes})
+    assert "the model lacks: pool" in score(masks="drawn") and not Path("out").exists()
+    by_class = score("--ignore", "pool", masks="drawn")["all"]["per_class"]
+    assert by_class["tree"]["accuracy"] is None and by_class["roof"]["iu"] > 0.5
+
+
+def test_an_unknown_value_is_refused(score):
+    write_images(Path(), NEW, values=np.array([0, 7, 9], np.uint8))
+    assert "The masks hold 9, and the model knows 0, 3, 7" in score()
+
+
+def test_a_model_of_bands_keeps_its_own_ranges(band_model, band_dataset, score, tmp_path):
+    for seed in range(1000, 1003):
+        values, label = bands.scene(seed)
+        save(Path(f"masks/{seed}.png"), label)
+        Path("images").mkdir(exist_ok=True)
+        tifffile.imwrite(f"images/{seed}.tif", values, photometric="minisblack", planarconfig="contig")
+    stage = score_model(band_model, band_dataset, tmp_path / "stage", PredictionConfig(), "cpu", Tracker())
+    assert score(models=[band_model])["all"]["per_class"] == stage["val"]["per_class"]
+    assert "the model takes photographs" in score("--match", "values", "--ignore", "none", "--numbers", "objects")
+
+
+def test_two_models_are_compared_on_the_same_images(project, score, capsys):
+    write_images(Path(), NEW)
+    good, poor = project[0], project[0].parents[1] / "poor/out"
+    comparison = score(models=[poor, good])
+    assert comparison["beyond_noise"] and f"{good} is better" in capsys.readouterr().out
+    assert comparison["mean_iu"][1] == json.loads(Path("out/2/metrics.json").read_text())["all"]["mean_iu"]
+    assert not score(models=[good, good])["beyond_noise"]
+    other = Path(shutil.copytree(good, "other"))
+    replace(ModelCard.read(other), classes=["background", "tree", "pool"]).write(other)
+    assert "Only one of the two models has pool, roof" in score(models=[good, other])
+
+
+def test_it_replaces_only_its_own_results(score):
+    write_images(Path(), NEW)
+    assert score() == score()
+    Path("out/pictures/mine.png").write_text("mine")
+    assert "holds pictures/mine.png" in score() and Path("out/metrics.json").exists()
+
+
+def test_one_split_can_be_chosen(project, score, capsys):
+    for kind in "images", "masks":
+        shutil.copytree(project[0].parents[1] / kind, kind)
+    assert score("--split", "val") == {"all": project[1]}
+    assert score() != {"all": project[1]} and "They include train and val" in capsys.readouterr().out
+    assert 'no split "test"' in score("--split", "test")
