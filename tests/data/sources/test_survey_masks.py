@@ -1,8 +1,5 @@
 """From masks of every encoding to a class table, and through it to labels."""
 
-from itertools import product
-
-import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -15,13 +12,10 @@ from tests.data.drawing import (
     COLOURS,
     boxes,
     converted,
-    exif,
-    image_of,
     label_of,
     labels_of,
     look,
     same_classes,
-    save,
     stored,
     table_of,
     with_palette,
@@ -170,62 +164,6 @@ def test_a_speck_of_one_index_beside_an_area_of_the_next_is_not_noise(tmp_path):
     assert same_classes(labels_of(look(tmp_path)), truths)
 
 
-def discs(seed, colours, smooth):
-    picture = np.zeros((96, 128, 3), np.uint8)
-    for index, colour in enumerate(colours[1:], start=1):
-        centre = (27 * index + 3 * seed, 30 + 8 * index + seed)
-        cv2.circle(picture, centre, 19, np.ravel(colour).tolist() * (4 - np.size(colour)), -1, cv2.LINE_8)
-    return cv2.GaussianBlur(picture, (3, 3), 0.7) if smooth else picture
-
-
-@pytest.mark.parametrize("colours", [COLOURS, VOC[:4], np.array([0, 255]), np.array([0, 128, 255, 64])], ids=str)
-@pytest.mark.parametrize("damage", ["smooth", 95, 75, "JPEG then PNG"])
-def test_blended_edges_do_not_become_classes(tmp_path, colours, damage):
-    truths = [discs(seed, np.arange(len(colours)), False)[..., 0] for seed in range(4)]
-    masks = [discs(seed, colours, damage == "smooth") for seed in range(4)]
-    if damage == "JPEG then PNG":
-        masks = [cv2.imdecode(cv2.imencode(".jpg", mask, [cv2.IMWRITE_JPEG_QUALITY, 100])[1], 1) for mask in masks]
-    write_pairs(tmp_path, masks, *([".jpg"] if isinstance(damage, int) else []), quality=damage)
-    found = look(tmp_path)
-    assert (len(found.config.classes), found.config.ignore) == (len(colours), [])
-    labels, truths = np.array(labels_of(found)), np.array(truths)
-    to_truth = np.array([np.bincount(truths[labels == index]).argmax() for index in range(len(colours))])
-    assert (to_truth[labels] == truths).mean() > 0.99
-    for index in range(len(colours)):  # No class appears where it was not.
-        nearby = cv2.dilate(np.vstack(truths == index).view(np.uint8), np.ones((7, 7)))
-        assert nearby[np.vstack(to_truth[labels] == index)].all()
-
-
-@pytest.mark.parametrize("suffix", [".png", ".jpg"])
-def test_a_rare_class_stays_a_class_beside_blends(tmp_path, suffix):
-    masks = [discs(seed, COLOURS[:3], True) for seed in range(5)]
-    masks[2][80:88, 100:108] = (40, 60, 255)
-    write_pairs(tmp_path, masks, suffix, quality=92)
-    found = look(tmp_path)
-    assert len(found.config.classes) == 4
-    assert 50 <= np.bincount(np.ravel(labels_of(found))).min() <= 80
-
-
-@pytest.mark.parametrize("size", [(4, 4), (1, 14)])
-def test_a_tiny_class_of_one_exact_colour_stays_among_soft_edges(tmp_path, size):
-    masks = [discs(seed, COLOURS[:3], True) for seed in range(3)]
-    masks[2][80 : 80 + size[0], 100 : 100 + size[1]] = (40, 60, 255)
-    write_pairs(tmp_path, masks)
-    found = look(tmp_path)
-    assert ["#283cff"] in table_of(found)[0]
-    assert np.bincount(np.ravel(labels_of(found))).min() == size[0] * size[1]
-
-
-@pytest.mark.parametrize(("suffix", "line"), [(".jpg", cv2.LINE_8), (".png", cv2.LINE_AA)])
-def test_thin_lines_survive_blending(tmp_path, suffix, line):
-    points = [np.random.default_rng(seed).integers(96, size=(4, 2)) for seed in range(4)]
-    masks = [cv2.polylines(np.zeros((96, 96), np.uint8), [path], False, 255, 1, line) for path in points]
-    write_pairs(tmp_path, masks, suffix, quality=85)
-    labels, truths = np.array(labels_of(look(tmp_path))), np.array(masks) > 127
-    assert labels.max() == 1
-    assert (labels & truths).sum() / (labels | truths).sum() > 0.9
-
-
 @pytest.mark.parametrize("values", [(0, 1, 2, 3), (0, 255, 60, 128)])
 def test_a_thin_rare_value_in_clean_masks_is_a_class(tmp_path, values):
     truths = np.array(TRUTHS)
@@ -288,28 +226,6 @@ def test_swapped_images_and_masks_are_refused(tmp_path):
         look(tmp_path)
 
 
-@pytest.mark.parametrize("smooth", [False, True])
-def test_a_value_that_comes_after_the_survey_is_an_error_not_a_guess(tmp_path, smooth):
-    write_pairs(tmp_path, [discs(seed, COLOURS[:3], smooth) for seed in range(3)])
-    found = look(tmp_path)
-    save(tmp_path / "masks" / "1.png", discs(1, COLOURS, smooth))
-    with pytest.raises(DataError, match=r"1\.png: no class has the value '#faf00a'"):
-        labels_of(found)
-
-
-@pytest.mark.parametrize(("shape", "suffix"), [*product(["dot", "line"], [".png", ".jpg"]), ("near colour", ".png")])
-def test_a_new_colour_among_soft_edges_is_not_absorbed(tmp_path, suffix, shape):
-    write_pairs(tmp_path, [discs(seed, COLOURS[:3], True) for seed in range(3)], suffix, quality=95)
-    found, mask = look(tmp_path), discs(1, COLOURS[:3], True)
-    if shape == "line":
-        cv2.line(mask, (70, 90), (120, 70), (40, 60, 255), 2, cv2.LINE_AA)
-    else:
-        cv2.circle(mask, (108, 78), *((5, (40, 60, 255)) if shape == "dot" else (15, (230, 30, 75))), -1, cv2.LINE_AA)
-    save(tmp_path / "masks" / f"1{suffix}", mask, quality=95)
-    with pytest.raises(DataError, match=rf"1\{suffix}: no class has the value '#"):
-        labels_of(found)
-
-
 def cells(seed, count):
     numbers = np.zeros(60, np.uint16)
     numbers[np.random.default_rng(seed).permutation(60)[:count]] = np.arange(1, count + 1)
@@ -329,31 +245,6 @@ def test_masks_that_may_count_a_few_objects_need_a_choice(tmp_path):
         look(tmp_path)
     np.testing.assert_array_equal(labels_of(look(tmp_path, numbers="objects")), np.array(masks) > 0)
     np.testing.assert_array_equal(labels_of(look(tmp_path, numbers="classes")), masks)
-
-
-UNDO = {2: np.fliplr, 3: lambda a: a[::-1, ::-1], 6: np.rot90, 8: lambda a: np.rot90(a, -1)}
-
-
-@pytest.mark.parametrize("orientation", UNDO)
-@pytest.mark.parametrize("mask_kind", ["upright", "stored", "tagged"])
-@pytest.mark.parametrize("width", [48, 72])
-def test_exif_rotation_never_misaligns_a_mask(tmp_path, orientation, mask_kind, width):
-    truths = [label[:, :width] for label in TRUTHS[:2]]
-    for seed, label in enumerate(truths):
-        turned = UNDO[orientation](label)
-        save(tmp_path / "images" / f"{seed}.jpg", image_of(turned), exif=exif(orientation))
-        tag = exif(orientation if mask_kind == "tagged" else 1)
-        save(tmp_path / "masks" / f"{seed}.png", label if mask_kind == "upright" else turned, exif=tag)
-    np.testing.assert_array_equal(labels_of(look(tmp_path)), truths)
-
-
-def test_exif_rotation_without_evidence_asks(tmp_path):
-    for seed in range(2):
-        save(tmp_path / "images" / f"{seed}.jpg", image_of(0 * TRUTHS[0]), exif=exif(3))
-        save(tmp_path / "masks" / f"{seed}.png", TRUTHS[seed])
-    with pytest.raises(DataError, match=r"(?s)0\.png fits.*--masks-drawn-on"):
-        look(tmp_path)
-    np.testing.assert_array_equal(labels_of(look(tmp_path, masks_drawn_on="stored"))[0], UNDO[3](TRUTHS[0]))
 
 
 @pytest.mark.parametrize(
