@@ -39,7 +39,7 @@ def scores(folder, group):
     run([*RECAFFE, "init", group, "--images", "images", "--masks", "masks", "--group", group], folder)
     overrides = {"solver": {"max_iter": 300, "test_interval": 300}}
     (folder / group / "params.yaml").write_text(json.dumps({"dataset": "own", "model": "tiny", "overrides": overrides}))
-    run(["dvc", "repro"], folder / group)
+    run([sys.executable, "-m", "dvc", "repro"], folder / group)
     metrics = json.loads((folder / group / "artifacts/score/metrics.json").read_text())
     return [metrics[split]["mean_iu"] for split in ("val", "test")]
 
