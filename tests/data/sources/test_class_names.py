@@ -23,6 +23,7 @@ TRUTHS = [label_of(seed) for seed in range(6)]
         ("a.csv", "name,r,g,b\nsky,0,0,0\nroad, 255, 0, 16", [("sky", None, 0), ("road", None, "#ff0010")]),
         ("a.txt", "# label:color_rgb:parts:actions\nroad:255,0,16::", [("road", None, "#ff0010")]),
         ("a.csv", "Key\n\nID,Name,Notes,Colour\n1.0,road,2 lanes,#FF0010", [("road", 1, "#ff0010")]),
+        ("a.csv", "0,bottle\n1,label\n2,cap", [("bottle", 0), ("label", 1), ("cap", 2)]),
         ("a.txt", "255 0 16\troad", [("road", None, "#ff0010")]),
         ("a.json", '{"0": "sky", "3": "road"}', [("sky", 0), ("road", 3)]),
         ("a.json", '{"classes": [{"title": "road", "color": "#FF0010"}]}', [("road", None, "#ff0010")]),

@@ -103,7 +103,7 @@ def turned(points: np.ndarray, degrees: float) -> np.ndarray:
 
 
 def label_value(label: Any) -> Value:
-    if type(label) not in (str, int) or not str(label).strip():
+    if type(label) not in (str, int) or canonical(label) == "":
         raise Malformed("a class has no name")
     return canonical(label)
 

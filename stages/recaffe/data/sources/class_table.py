@@ -1,6 +1,5 @@
 """The config's table of classes, applied to masks. Nothing is guessed here: a value that it lacks is an error."""
 
-import unicodedata
 from collections import Counter
 
 import numpy as np
@@ -10,6 +9,7 @@ from recaffe.data.dataset import ignore_label_for
 from recaffe.data.overlays import voc_colour
 from recaffe.data.sources.blends import solid, unblend
 from recaffe.data.sources.masks import BACKGROUND, BLANK, NODATA, TRANSPARENT, Mask, Value, canonical, is_colour, rgb_of
+from recaffe.data.sources.naming import tidy
 from recaffe.data.sources.painted import new_colours
 from recaffe.errors import ConfigError, DataError, listed
 
@@ -23,7 +23,7 @@ _MOST_SOLID_BLEND = 100
 class ClassTable:
     def __init__(self, config: DatasetConfig) -> None:
         self._config = config
-        self.names = [unicodedata.normalize("NFC", str(entry.name).strip()) for entry in config.classes]
+        self.names = [tidy(str(entry.name)) for entry in config.classes]
         if not 2 <= len(self.names) <= MAX_CLASSES:
             raise ConfigError(f"dataset.classes has {len(self.names)} entries. List from 2 to {MAX_CLASSES:,} classes.")
         [(name, count)] = Counter(self.names).most_common(1)

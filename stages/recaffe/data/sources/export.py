@@ -89,7 +89,8 @@ class Files:
     def beside(self, pattern: str) -> list[Path]:
         """The files of this name in `masks` itself, or else one or two folders above it."""
         folders = (folder for place in self.places for folder in (place, *place.absolute().parents[:2]))
-        return next(filter(None, (sorted(folder.glob(pattern)) for folder in folders)), [])
+        any_case = "".join(f"[{each}{each.upper()}]" if each.isalpha() else each for each in pattern)
+        return next(filter(None, (sorted(folder.glob(any_case)) for folder in folders)), [])
 
     def pair(self, image: Path, mask: Path, draw: Callable[[Raster], Mask] | None = None, split: str = "") -> Pair:
         """`draw` makes the label for the opened image. Without it, `mask` is a picture."""

@@ -1,7 +1,6 @@
 """Mask files of any encoding, read as regions and the value that each region has."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 
 from recaffe.data.images import IMAGE_SUFFIXES, WHOLE, ImageFile, Raster, TiffImage, Window, open_image, upright
 from recaffe.data.overlays import Colour
+from recaffe.data.sources.naming import tidy
 from recaffe.errors import DataError, FormatError
 from recaffe.formats.files import read_bytes
 
@@ -102,7 +102,7 @@ def rgb_of(value: Value) -> Colour:
 
 def canonical(value: Value) -> Value:
     """One spelling for a value as a user types it."""
-    value = unicodedata.normalize("NFC", value.strip()) if isinstance(value, str) else value
+    value = tidy(value) if isinstance(value, str) else value
     if isinstance(value, str) and re.fullmatch("0|-?[1-9][0-9]*", value):
         return int(value)
     return colour_value(*rgb_of(value)) if is_colour(value) else value

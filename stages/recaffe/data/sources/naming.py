@@ -21,10 +21,22 @@ _ROLE_WORD = re.compile(f"({_SPLIT})?(?:{_IMAGE}|{_MASK}|set|data|dir|split)*({_
 _MASK_WORD = re.compile(f"(?:{_SPLIT}|{_IMAGE})*(?:{_MASK})+(?:{_SPLIT}|{_IMAGE})*")
 _IMAGE_WORD = re.compile(f"(?:{_SPLIT})?(?:{_IMAGE})+(?:{_SPLIT})?")
 
+_INVISIBLE = dict.fromkeys(map(ord, "\0\N{SOFT HYPHEN}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"))
+
 
 def folded(text: str) -> str:
     """The same for names that differ only in letter case, or in how the file system composes accents."""
     return unicodedata.normalize("NFC", text).casefold()
+
+
+def tidy(text: str) -> str:
+    """One spelling for texts that look the same: composed accents, single plain spaces, and nothing invisible."""
+    return " ".join(unicodedata.normalize("NFC", text.translate(_INVISIBLE)).split())
+
+
+def loose(text: str) -> str:
+    """The same for what people type for one name: in either letter case, and at either width."""
+    return tidy(unicodedata.normalize("NFKC", text)).casefold()
 
 
 def as_path(text: str) -> PurePosixPath:

@@ -21,9 +21,9 @@ def recognises(files: Files) -> bool:
 
 
 def read(files: Files) -> Export:
-    export = Export()
+    export, lists = Export(), {path.parent: path for path in files.labels(_NAMES)}
     for mask in files.labels("label.png"):
-        image, names = mask.with_name("img.png"), mask.with_name(_NAMES)
+        image, names = mask.with_name("img.png"), lists.get(mask.parent, mask.with_name(_NAMES))
         if image in files.images:
             export.pairs.append(replace(files.pair(image, mask, partial(_mask, mask, names)), also=(names,)))
         else:

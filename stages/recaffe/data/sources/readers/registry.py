@@ -48,6 +48,8 @@ def read_export(files: Files) -> Export:
     else:
         export = _merged({name: FORMATS[name].read(files) for name in _formats_of(files)})
     _refuse_repeats(export)
+    if export.lone_images and all(pair.draw for pair in export.pairs):
+        _refuse_empty_files(files)
     if not export.pairs and config.format == "auto":
         unreadable.refuse_known(files)
     if all(pair.split != "test" for pair in export.pairs):  # Competitions publish no masks for their test images.
@@ -110,6 +112,12 @@ def _merged(exports: dict[str, Export]) -> Export:
         paired = {pair.image for pair in first.pairs}
         first.lone_images = [image for image in dict.fromkeys(first.lone_images) if image not in paired]
     return first
+
+
+def _refuse_empty_files(files: Files) -> None:
+    """One that a failed export left has no signature, and its images would pass for background."""
+    if empty := [f"{path} is empty" for path in files.annotations(".xml", ".csv", ".tsv") if not path.stat().st_size]:
+        raise DataError(fault_list(empty, "Some images have no mask. Export the file again, or remove it."))
 
 
 def _refuse_repeats(export: Export) -> None:

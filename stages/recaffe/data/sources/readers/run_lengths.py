@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -13,18 +13,18 @@ from recaffe.data.images import IMAGE_SUFFIXES, Raster
 from recaffe.data.sources.canvas import Canvas
 from recaffe.data.sources.export import Entry, Export, Files, Malformed, head_of, well_formed
 from recaffe.data.sources.masks import Mask
-from recaffe.data.sources.tables import read_table
+from recaffe.data.sources.tables import header_place, read_table
 from recaffe.errors import DataError
 
 TITLE = "run lengths"
 
 ORDERS = ["columns", "rows"]
 
-_RUNS = r"encoded[ _]?pixels|rle([ _]?mask)?|mask[ _]?rle|encoding|segmentation|annotation"
-_HEADER = re.compile(rf'(?:^|[,;\t])[ "]*(?:{_RUNS})[ "]*(?:[,;\t]|$)', re.IGNORECASE)
-_IMAGE = r"(image|img|file)[ _]?(id|name)?|id"
-_CLASS = r"(class|label|category)[ _]?(id|name)?|cell_type|organ"
-_IMAGE_AND_CLASS = r"image(id)?_(class(id)?|label)"
+_RUNS = "encodedpixels|rle(mask)?|maskrle|encoding|segmentation|annotation"
+_IMAGE = "(image|img|file)(id|name)?|id"
+_CLASS = "(class|label|category)(id|name)?|celltype|organ"
+_IMAGE_AND_CLASS = "image(id)?(class(id)?|label)"
+_COLUMNS = (_RUNS, f"{_IMAGE}|{_IMAGE_AND_CLASS}")
 _EMPTY = ("", "-1", "nan")
 
 
@@ -37,26 +37,33 @@ def read(files: Files) -> Export:
     order = files.config.read_as or ORDERS[0]
     if order not in ORDERS:
         raise DataError(f'--read-as (read_as) is "{order}". For run lengths, give columns or rows.')
-    export = files.export(entry for path in _paths(files) for entry in _entries(path, order))
+    tables = {path: read_table(path, *_COLUMNS) for path in _paths(files)}
+    export = files.export(entry for path, table in tables.items() for entry in _entries(path, table, order))
+    for path, table in tables.items():
+        keys = next(iter(table.values()))
+        if len(keys) > len(_COLUMNS) and not _column(keys, f"{_CLASS}|{_IMAGE_AND_CLASS}"):
+            export.notes.append(f"All runs in {path} are one class. If a column gives their classes, head it `class`.")
     export.readings = [] if files.config.read_as else ORDERS
     return export
 
 
 def _paths(files: Files) -> list[Path]:
+    tables = (path for path in files.annotations(".csv", ".tsv") if "submission" not in path.name.lower())
+    return [path for path in tables if _has_runs(head_of(path).strip().splitlines())]
+
+
+def _has_runs(lines: list[str]) -> bool:
     """A list of pairs may have the same titles."""
-    heads = {path: head_of(path).strip().splitlines() or [""] for path in files.annotations(".csv", ".tsv")}
-    return [
-        path
-        for path, (header, *rows) in heads.items()
-        if _HEADER.search(header) and "submission" not in path.name.lower()
-        if not rows
-        or sum(rows[0].lower().count(suffix) for suffix in (*IMAGE_SUFFIXES - {".jpe", ".tiff"}, ".npy")) < 2
-    ]
+    place = header_place(lines, *_COLUMNS) or header_place(lines[:1], _RUNS)
+    if place is None:
+        return False
+    row = "".join(lines[place + 1 : place + 2]).lower()
+    return sum(row.count(suffix) for suffix in (*IMAGE_SUFFIXES - {".jpe", ".tiff"}, ".npy")) < 2
 
 
-def _entries(path: Path, order: str) -> Iterator[Entry]:
+def _entries(path: Path, table: dict[int, dict[str, str]], order: str) -> Iterator[Entry]:
     by_image = defaultdict(list)
-    for number, row in read_table(path).items():
+    for number, row in table.items():
         if joined := _cell(row, _IMAGE_AND_CLASS):
             name, _, label = joined.rpartition("_")
         else:
@@ -69,9 +76,12 @@ def _entries(path: Path, order: str) -> Iterator[Entry]:
 
 
 def _cell(row: dict[str, str], titles: str, default: str = "") -> str:
-    """From the first column that fits, where a bare `id` comes last."""
-    fitting = sorted((title for title in row if re.fullmatch(titles, title, re.I)), key=lambda t: t.lower() == "id")
-    return row[fitting[0]] if fitting else default
+    return row[key] if (key := _column(row, titles)) else default
+
+
+def _column(keys: Iterable[str], titles: str) -> str:
+    """The first that fits, where a bare `id` comes last."""
+    return min((key for key in keys if re.fullmatch(titles, key)), key=lambda key: key == "id", default="")
 
 
 def _mask(rows: list[tuple[str, str, str]], order: str, image: Raster) -> Mask:

@@ -14,10 +14,12 @@ from recaffe.data.images import Raster
 from recaffe.data.sources.canvas import Canvas
 from recaffe.data.sources.export import Entry, Export, Files, Malformed, head_of, well_formed
 from recaffe.data.sources.masks import IGNORE, Mask
-from recaffe.data.sources.tables import read_table
+from recaffe.data.sources.tables import header_place, read_table
 from recaffe.errors import DataError
 
 TITLE = "VIA"
+
+_SHAPE_COLUMN = "regionshapeattributes"
 
 Region = dict[str, Any]
 
@@ -44,24 +46,29 @@ def read(files: Files) -> Export:
 
 
 def _paths(files: Files) -> list[Path]:
-    tables = [path for path in files.annotations(".csv") if "region_shape_attributes" in head_of(path)]
+    heads = {path: head_of(path).splitlines() for path in files.annotations(".csv")}
+    tables = [path for path, lines in heads.items() if header_place(lines, _SHAPE_COLUMN) is not None]
     return [*files.documents("filename", "regions"), *files.documents("_via_img_metadata"), *tables]
 
 
 def _regions(files: Files, path: Path) -> Iterator[tuple[str, list[Region]]]:
+    if path.suffix.lower() == ".csv":
+        yield from _table_regions(path).items()
+        return
     with well_formed(path, TITLE):
-        if path.suffix.lower() == ".csv":
-            by_image: dict[str, list[Region]] = defaultdict(list)
-            for row in read_table(path).values():
-                shape, described = (json.loads(row[key]) for key in ("region_shape_attributes", "region_attributes"))
-                regions = by_image[row.get("filename") or row["#filename"]]
-                regions += [{"shape_attributes": shape, "region_attributes": described}] if shape else []
-            yield from by_image.items()
-            return
         content = files.json(path)
         for entry in content.get("_via_img_metadata", content).values() if isinstance(content, dict) else content:
             regions = entry["regions"]
             yield entry["filename"].strip(), list(regions.values() if isinstance(regions, dict) else regions)
+
+
+def _table_regions(path: Path) -> dict[str, list[Region]]:
+    by_image: dict[str, list[Region]] = defaultdict(list)
+    for number, row in read_table(path, _SHAPE_COLUMN).items():
+        with well_formed(f"{path}:{number}", TITLE):
+            shape, described = json.loads(row[_SHAPE_COLUMN]), json.loads(row["regionattributes"])
+            by_image[row["filename"]] += [{"shape_attributes": shape, "region_attributes": described}] if shape else []
+    return by_image
 
 
 def _text(value: Any) -> str:

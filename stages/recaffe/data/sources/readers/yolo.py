@@ -61,12 +61,14 @@ def read(files: Files) -> Export:
         for pair in export.pairs
     ]
     export.names = [Named(names[number]) for number in sorted(names)]
+    if not names:
+        export.notes.append("The classes are numbered, as no data.yaml has `names`, and there is no classes.txt.")
     return export
 
 
 def _label_files(files: Files) -> Found:
     def is_label(path: Path) -> bool:
-        return path.name not in _NAME_LISTS and not re.match("readme|licen[cs]e", path.name, re.IGNORECASE)
+        return path.name.lower() not in _NAME_LISTS and not re.match("readme|licen[cs]e", path.name, re.IGNORECASE)
 
     found = files.annotations(".txt").items()
     folders = {image.parent for image in files.images} if found else set()
@@ -94,7 +96,7 @@ def _description(files: Files) -> Path | None:
 
 
 def _settings(path: Path) -> dict[str, Any]:
-    if path.name in _NAME_LISTS:
+    if path.name.lower() in _NAME_LISTS:
         return {"names": [line for _, line in numbered_lines(path)]}
     try:
         settings = yaml.load(read_text(path), yaml.BaseLoader)  # So that "no" and "010" stay text.
@@ -105,6 +107,8 @@ def _settings(path: Path) -> dict[str, Any]:
             raise DataError(f"{path} describes poses. Export the dataset for segmentation.")
         if not isinstance(settings["names"], list | dict):
             raise Malformed("`names` is not a list")
+        if settings.get("nc") and int(settings["nc"]) != len(settings["names"]):  # A lost name shifts the rest.
+            raise Malformed(f"`nc` is {settings['nc']}, and `names` has {len(settings['names'])}")
     return settings
 
 

@@ -12,7 +12,7 @@ from recaffe.data.config import DatasetConfig
 from recaffe.data.sources.source import Measures, Pair
 from recaffe.data.sources.splits.likeness import Link, links
 from recaffe.data.sources.splits.looks import Look
-from recaffe.data.sources.splits.rules import group_names
+from recaffe.data.sources.splits.rules import group_key, group_names
 
 _NEIGHBOURS = 9
 """A tile and those around it."""
@@ -33,7 +33,8 @@ def find_links(images: Sequence[Seen], config: DatasetConfig) -> tuple[list[Link
         return [], ["none"] * len(pairs)
     if config.group != "auto":
         names = group_names(pairs, config)
-        return [Link(*ends, f'"{names[ends[0]]}"') for ends in _chains(names)], names
+        keys = list(map(group_key, names))
+        return [Link(*ends, f'"{names[ends[0]]}"') for ends in _chains(keys)], keys
     found = [
         Link(*ends, "pages of one stack" if pairs[ends[0]].part.startswith("_p") else "blocks of one scene")
         for ends in _chains([pair.image if pair.part else None for pair in pairs])

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from recaffe.data.config import DatasetConfig
+from recaffe.data.sources import naming
 from recaffe.data.sources.listings import PathIndex
 from recaffe.data.sources.source import Pair
-from recaffe.data.sources.tables import read_table
+from recaffe.data.sources.tables import filled_lines, header_place, read_table, title_key
 from recaffe.errors import ConfigError, DataError, fault_list, listed
 
 _TABLE = re.compile(r"(.+\.[ct]sv):(.+)", re.IGNORECASE)
+_NO_VALUE = re.compile(r"nan|#?n/a|null|#.+[!?]|[-?]*")
+"""What spreadsheets and people put in a cell that they cannot fill."""
 
 
 def group_table(config: DatasetConfig) -> tuple[Path, str] | None:
@@ -18,11 +21,7 @@ def group_table(config: DatasetConfig) -> tuple[Path, str] | None:
     if named := _TABLE.fullmatch(config.group):
         return Path(config.root, named[1]), named[2].strip()
     tables = [Path(config.root, masks) for masks in config.masks if masks.lower().endswith((".csv", ".tsv"))]
-    if (
-        tables
-        and config.group not in ("auto", "none")
-        and config.group in next(iter(read_table(tables[0]).values()), ())
-    ):
+    if tables and config.group not in ("auto", "none") and _has_column(tables[0], config.group):
         return tables[0], config.group
     return None
 
@@ -45,15 +44,29 @@ def group_names(pairs: Sequence[Pair], config: DatasetConfig) -> list[str]:
     return list(map(str, names))
 
 
+def group_key(name: str) -> str:
+    """The same for each way to type a group's name. Two groups by mistake would leak, where one does no harm."""
+    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", naming.loose(name))
+
+
+def _has_column(path: Path, column: str) -> bool:
+    return header_place([line for _, line in filled_lines(path)], re.escape(title_key(column))) is not None
+
+
 def _column(path: Path, column: str, images: list[Path]) -> dict[Path, str]:
     """The images are in the column that names most of them."""
-    rows, index = read_table(path), PathIndex(dict.fromkeys(images))
-    titles = list(next(iter(rows.values()), {}))
-    if column not in titles:
-        raise ConfigError(f'{path} has no column "{column}". It has: {listed(titles, 20)}.')
+    wanted = title_key(column)
+    rows, index = read_table(path, re.escape(wanted)), PathIndex(dict.fromkeys(images))
+    titles = list(next(iter(rows.values())))
+    if wanted not in titles or not titles[1:]:
+        raise ConfigError(f'{path} has no column "{column}" beside one of images. It has: {listed(titles, 20)}.')
+    titles.remove(wanted)
     key = max(titles, key=lambda title: len({row[title] for row in rows.values() if index.has(row[title])}))
     by_image: dict[Path, str] = {}
     for number, row in rows.items():
-        if (image := index.find(row[key])) and by_image.setdefault(image, row[column]) != row[column]:
+        name = naming.tidy(row[wanted])
+        if _NO_VALUE.fullmatch(name.lower()) or not (image := index.find(row[key])):
+            continue
+        if group_key(by_image.setdefault(image, name)) != group_key(name):
             raise DataError(f"{path}:{number} gives {row[key]} a second {column}. Keep one.")
     return by_image

@@ -1,11 +1,13 @@
 """From the values in a dataset's masks to its table of classes."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from recaffe.data.config import ClassConfig
 from recaffe.data.sources.masks import BACKGROUND, IGNORE, TRANSPARENT, Named, Value, canonical, is_colour
+from recaffe.data.sources.naming import loose
 from recaffe.data.sources.survey.census import Census
 from recaffe.data.sources.survey.meanings import (
     doubtful_colours,
@@ -54,7 +56,7 @@ def label_table(censuses: list[Census], names: list[Named], ignore: list[Value] 
         table.classes.insert(0, ClassConfig("background", list(dict.fromkeys([BACKGROUND, *backgrounds]))))
     spellings = defaultdict(list)
     for label in others:
-        spellings[str(label).casefold()].append(f'"{label}"')
+        spellings[re.sub(r"[\s_-]|[.,;]$", "", loose(str(label)))].append(f'"{label}"')
     for alike in spellings.values():
         if len(alike) > 1:
             table.notes.append(f"{' and '.join(alike)} are separate classes. To join them, list both values in one.")

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from recaffe.data.sources.masks import IGNORE, Named, Value, canonical, colour_value
+from recaffe.data.sources.naming import tidy
+from recaffe.data.sources.tables import LINES_ABOVE_HEADER, filled_lines
 from recaffe.errors import DataError
 from recaffe.formats.files import read_text
-from recaffe.formats.lists import numbered_lines
 
 _USUAL_NAME = re.compile(
     r"_?(class(es)?|labels?|id2label|meta)[_ -]?(names|map|dict|list|colou?rs)?(_seg)?\.(txt|csv|json|names)",
@@ -65,12 +66,15 @@ def read_names(path: Path, column: str = "") -> list[Named]:
     if path.suffix.lower() == ".json":
         entries = _from_json(path)
     else:
-        lines = [(number, line) for number, line in numbered_lines(path) if line[0] != "#" or _HEX.match(line)]
+        lines = [(number, line) for number, line in filled_lines(path) if line[0] != "#" or _HEX.match(line)]
         if any(len(line) > _LONGEST_LINE for _, line in lines):
             raise DataError(f"{path} has a line of over {_LONGEST_LINE:,} characters. Write one name a line.")
         entries = _from_table(path, lines, column) or _from_lines([line for _, line in lines])
     if not entries:
         raise DataError(f"{path} names no classes. Write one name a line, perhaps with its number or colour.")
+    entries = [replace(entry, name=tidy(entry.name)) for entry in entries]
+    if not all(entry.name for entry in entries):
+        raise DataError(f"{path} has a class without a name. Give each class one.")
     if all(entry.number is None and isinstance(entry.colour, int) for entry in entries):  # A grey is its number.
         return [replace(entry, number=int(entry.colour or 0)) for entry in entries]
     return entries
@@ -78,10 +82,13 @@ def read_names(path: Path, column: str = "") -> list[Named]:
 
 def _from_table(path: Path, lines: list[tuple[int, str]], column: str) -> list[Named]:
     """By the columns that a header among the first lines names; nothing without one."""
-    for start, delimiter in product(range(min(len(lines), 4)), ",;\t"):
-        parsed = csv.reader((line for _, line in lines[start:]), delimiter=delimiter, skipinitialspace=True)
+    for start, delimiter in product(range(min(len(lines), LINES_ABOVE_HEADER + 1)), ",;\t"):
+        parsed = csv.reader((f"{line}\n" for _, line in lines[start:]), delimiter=delimiter, skipinitialspace=True)
         titles = [title.strip() for title in next(parsed)]
-        rows = {place: [cell.strip() for cell in row] for place, row in enumerate(parsed, start + 1) if any(row)}
+        if any(map(_WHOLE_NUMBER.fullmatch, titles)):  # A class may be called "label".
+            continue
+        placed = ((start + parsed.line_num - 1, row) for row in parsed)
+        rows = {place: [cell.strip() for cell in row] for place, row in placed if any(row)}
         numeric = [
             at
             for at in range(len(titles))
