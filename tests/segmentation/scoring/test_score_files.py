@@ -49,7 +49,7 @@ def project(tmp_path_factory):
     dataset = converted(found, root / "converted").folder
     write_dataset_mean(dataset, dataset)
     start = prepared(dataset, root / "start")
-    for name, iterations in ("good", 100), ("poor", 1):
+    for name, iterations in ("good", 40), ("poor", 1):
         trained(recipe(max_iter=iterations, test_interval=0, snapshot=0), dataset, start, root / name)
     stage = score_model(root / "good/out", dataset, root / "stage", PredictionConfig(), "cpu", Tracker())
     return root / "good/out", stage["val"]
@@ -104,13 +104,13 @@ def test_annotations_go_by_name_and_a_stranger_is_refused_or_ignored(project, sc
     write_images(Path(), NEW)
     for seed in NEW:
         shapes = [
-            {"label": ("", "roof", "pool")[label], "shape_type": "rectangle", "points": [[x, y], [right, bottom]]}
+            {"label": ("", "pool", "tree")[label], "shape_type": "rectangle", "points": [[x, y], [right, bottom]]}
             for label, x, y, right, bottom in boxes(seed)
         ]
         write_json(Path(f"drawn/{seed}.json"), {"imagePath": f"{seed}.png", "shapes": shapes})
     assert "the model lacks: pool" in score(masks="drawn") and not Path("out").exists()
     by_class = score("--ignore", "pool", masks="drawn")["all"]["per_class"]
-    assert by_class["tree"]["accuracy"] is None and by_class["roof"]["iu"] > 0.5
+    assert by_class["roof"]["accuracy"] is None and by_class["tree"]["iu"] > 0.5
 
 
 def test_an_unknown_value_is_refused(score):
