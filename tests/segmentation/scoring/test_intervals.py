@@ -2,30 +2,12 @@ import numpy as np
 import pytest
 
 from recaffe.segmentation.scoring.intervals import Overlaps, difference_interval, mean_iu_interval
-
-
-def drawn(rng, groups, classes, rarest, group_size):
-    """Two equally good models' overlaps. A group's images share their classes, areas and difficulty."""
-    members = np.repeat(np.arange(groups), rng.integers(1, 2 * group_size, groups))
-    areas = (rng.random((groups, classes)) < np.linspace(1, rarest, classes)) * rng.lognormal(8, 1, (groups, classes))
-    areas = areas[members] * rng.lognormal(0, 0.3, (len(members), classes))
-    ease = np.linspace(2.5, 0, classes) + rng.normal(0, 0.7, (groups, 1))
-
-    def model():
-        odds = np.exp(ease + rng.normal(0, 0.7, ease.shape))[members]
-        return Overlaps(areas * odds / (1 + odds), areas + rng.exponential(100, areas.shape))
-
-    return model(), model(), members
+from tests.benchmarks.coverage import coverage, drawn
 
 
 @pytest.mark.parametrize(("groups", "kind"), [(5, (2, 1, 1)), (20, (5, 0.5, 1)), (12, (11, 0.2, 5))])
 def test_the_interval_covers_the_truth_90_to_98_times_in_100(groups, kind):
-    rng = np.random.default_rng(0)
-    everything = drawn(rng, 50_000, *kind)[0]
-    truth = np.mean(everything.shared.sum(0) / everything.either.sum(0))
-    samples = (drawn(rng, groups, *kind) for _ in range(300))
-    intervals = [mean_iu_interval(overlaps, members) for overlaps, _, members in samples]
-    assert 0.9 <= np.mean([low <= truth <= high for low, high in intervals]) <= 0.98
+    assert 0.9 <= coverage(groups, kind) <= 0.98
 
 
 def test_equal_models_seldom_differ_and_a_small_steady_lead_shows():
