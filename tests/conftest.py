@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -25,12 +26,29 @@ def real_caffe():
 
 
 def pytest_generate_tests(metafunc):
-    """A test that takes a `device` runs on the CPU, and on a GPU if there is one. `-m gpu` selects the second."""
+    """A test that takes a `device` runs on the CPU, and on a GPU if there is one. `-m gpu` selects the second.
+
+    Without one, those that are marked `pretend` run on a pretend GPU too.
+    """
     if "device" in metafunc.fixturenames:
         import torch
 
-        gpus = [pytest.param(torch.device("cuda", 0), marks=pytest.mark.gpu, id="gpu")] * torch.cuda.is_available()
-        metafunc.parametrize("device", [pytest.param(torch.device("cpu"), id="cpu"), *gpus])
+        kinds = ["cpu"]
+        if torch.cuda.is_available():
+            kinds.append(pytest.param("gpu", marks=pytest.mark.gpu))
+        elif metafunc.definition.get_closest_marker("pretend"):
+            kinds.append("pretend")
+        metafunc.parametrize("device", kinds, indirect=True)
+
+
+@pytest.fixture
+def device(request):
+    import torch
+
+    from tests.gpu.pretend import GPU, pretend_gpu
+
+    with pretend_gpu() if request.param == "pretend" else nullcontext():
+        yield torch.device("cpu") if request.param == "cpu" else GPU
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -11,7 +11,7 @@ from recaffe.formats import schema
 from recaffe.formats.prototxt import read_net
 from recaffe.layers.spec import NetSpec
 from recaffe.layers.spec import layers as L
-from recaffe.solver.recording import REHEARSALS, Recording, can_record
+from recaffe.solver.recording import REHEARSALS, Recording, Repeater, can_record
 from recaffe.solver.solver import Solver
 from tests.parity.conftest import among_case_files, case_files  # noqa: F401
 from tests.parity.net_cases import GROUPS
@@ -57,7 +57,7 @@ def classifier(label):
     n = NetSpec()
     n.data = L.DummyData(shape={"dim": [4, 3, 12, 12]}, data_filler={"type": "gaussian"})
     n.label = label
-    x = L.Convolution(n.data, num_output=8, kernel_size=3, weight_filler={"type": "msra"})
+    x = L.Convolution(n.data, num_output=16, kernel_size=3, weight_filler={"type": "msra"})
     x = L.Pooling(L.ReLU(L.BatchNorm(x)), pool="STOCHASTIC", kernel_size=2, stride=2)
     n.score = L.InnerProduct(L.Dropout(L.Dropout(x)), num_output=3, weight_filler={"type": "xavier"})
     n.loss = L.SoftmaxWithLoss(n.score, n.label)
@@ -86,6 +86,16 @@ def test_draws_statistics_and_sums_of_passes_are_the_same_bits(iter_size, precis
     recorded.step(6), plain.step(6)
     assert len(replays) == 6 * iter_size - REHEARSALS
     assert recorded.losses.values() == plain.losses.values()
+    assert all(map(torch.equal, recorded.net.stored_blobs, plain.net.stored_blobs))
+
+
+def test_muons_replayed_update_is_the_same_bits(gpu, monkeypatch):
+    net = classifier(L.DummyData(shape={"dim": [4]}, data_filler={"type": "uniform", "max": 2.9}))
+    recorded, plain = (Solver(solver_for(net, base_lr=0.01, type="Muon"), gpu) for _ in range(2))
+    recorded.step(10)
+    assert any(repeater._graph for repeater in recorded.updater._repeaters.values())
+    monkeypatch.setattr(Repeater, "__call__", lambda self, work, *lists: work(*lists))
+    plain.step(10)
     assert all(map(torch.equal, recorded.net.stored_blobs, plain.net.stored_blobs))
 
 

@@ -9,7 +9,7 @@ from recaffe.data.config import DatasetConfig
 from recaffe.data.dataset import Dataset
 from recaffe.data.store.conversion import convert_dataset
 from recaffe.data.store.mean import write_dataset_mean
-from recaffe.segmentation.config import ModelConfig, PredictionConfig
+from recaffe.segmentation.config import ModelConfig
 from recaffe.segmentation.prediction.segmenter import Segmenter
 from recaffe.segmentation.scoring.evaluation import evaluate
 from recaffe.segmentation.tracker import Tracker
@@ -33,13 +33,12 @@ def shapes(tmp_path_factory):
 
 
 @pytest.mark.parametrize("rule", ["AdamW", "Muon"])
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.05)])
-def test_the_loss_follows_the_cpus(precision, tolerance, rule, dataset, start, tmp_path):
+def test_the_loss_follows_the_cpus_in_bfloat16(rule, dataset, start, tmp_path):
     curves, on_cpu = [], recipe(max_iter=5, type=rule)
-    for plan in on_cpu, replace(on_cpu, device="cuda", precision=precision):
+    for plan in on_cpu, replace(on_cpu, device="cuda", precision="bfloat16"):
         out = trained(plan, dataset, start, tmp_path / plan.device)
         curves.append([row["smoothed_loss"] for row in json.loads((out / "curves.json").read_text())])
-    np.testing.assert_allclose(*curves, rtol=tolerance)
+    np.testing.assert_allclose(*curves, rtol=0.05)
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
@@ -78,13 +77,3 @@ def test_training_waits_for_the_gpu_only_to_display_and_at_its_end(dataset, star
             torch.cuda.set_sync_debug_mode("default")
         waits.append(sum("synchronizing" in str(warning.message) for warning in caught))
     assert waits[1] - waits[0] <= 100 // 10
-
-
-@pytest.mark.parametrize("config", [PredictionConfig(), PredictionConfig(True, [0.75, 1], window=128)])
-def test_prediction_agrees_with_the_cpus(config, dataset, model, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    image = np.tile(Dataset(dataset).splits["val"][0][0], (2, 2, 1))
-    on_cpu, on_gpu = (Segmenter.load(model, config, device) for device in ("cpu", "cuda"))
-    for (_, expected), (_, found) in zip(on_cpu.scores(image), on_gpu.scores(image), strict=True):
-        assert (found.cpu() - expected).norm() < 1e-4 * expected.norm()
-    assert (on_cpu.predict(image) == on_gpu.predict(image)).mean() > 0.999

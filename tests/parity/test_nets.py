@@ -8,7 +8,7 @@ from tests.parity.harness import assert_close, expected
 from tests.parity.net_cases import GROUPS
 from tests.parity.running import build, inputs, stored
 
-pytestmark = pytest.mark.usefixtures("among_case_files")
+pytestmark = [pytest.mark.usefixtures("among_case_files"), pytest.mark.pretend]
 
 
 @pytest.fixture(autouse=True)

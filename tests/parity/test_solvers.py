@@ -8,7 +8,7 @@ from tests.parity.harness import EXPECTED, ask_caffe, assert_close, expected
 from tests.parity.running import set_blobs, stored
 from tests.parity.solver_cases import RESUMED, SNAPSHOT, SOLVERS, STEPS, snapshot_files, write_solver
 
-pytestmark = pytest.mark.usefixtures("among_own_case_files")
+pytestmark = [pytest.mark.usefixtures("among_own_case_files"), pytest.mark.pretend]
 
 
 def started(name, device=None):

@@ -12,7 +12,7 @@ from recaffe import layers as L
 from recaffe.pycaffe.replay.live import MAX_PLANS
 from recaffe.pycaffe.replay.passes import Pass
 
-pytestmark = pytest.mark.usefixtures("workspace")
+pytestmark = [pytest.mark.usefixtures("workspace"), pytest.mark.pretend]
 
 
 @pytest.fixture

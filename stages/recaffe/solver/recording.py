@@ -1,6 +1,7 @@
 """A training pass as one CUDA graph. A fast GPU runs a layer in less time than Python takes to ask for it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -72,9 +73,7 @@ class Recording:
         for layer, generator in self._generators.items():
             layer.given_draws = generator
             self._graph.register_generator_state(generator)
-        # Loaders pin memory meanwhile, which the default mode would forbid.
-        capture = torch.cuda.graph(self._graph, stream=torch.cuda.Stream(device), capture_error_mode="thread_local")
-        with torch.cuda.device(device), capture:
+        with _capturing(self._graph, device):
             self._values, self._loss = make_pass(self._given)
         self._gradients = {blob: blob.grad for blob in net.stored_blobs if blob.grad is not None}
 
@@ -98,3 +97,36 @@ class Recording:
         torch.autograd.graph.increment_version(self._statistics)
         context.step += 1
         return self._values, self._loss.clone()
+
+
+class Repeater:
+    """For work that changes lists of tensors in place. It is replayed while they stay where they are, as the
+    gradients of a recorded pass do."""
+
+    def __init__(self) -> None:
+        self._places: list[int] = []
+        self._repeats, self._has_recorded = 0, False
+        self._graph: torch.cuda.CUDAGraph | None = None
+
+    def __call__(self, work: Callable[..., None], *lists: list[Tensor]) -> None:
+        device = lists[0][0].device
+        places = [x.data_ptr() for tensors in lists for x in tensors] if device.type == "cuda" else []
+        if not places or places != self._places:
+            self._places, self._repeats, self._graph = places, 0, None
+        elif self._repeats == REHEARSALS and not self._has_recorded:
+            self._graph, self._has_recorded = torch.cuda.CUDAGraph(), True
+            with _capturing(self._graph, device):
+                work(*lists)
+        self._repeats += 1
+        if self._graph:
+            self._graph.replay()
+        else:
+            work(*lists)
+
+
+@contextmanager
+def _capturing(graph: torch.cuda.CUDAGraph, device: torch.device) -> Iterator[None]:
+    # Loaders pin memory meanwhile, which the default mode would forbid.
+    capture = torch.cuda.graph(graph, stream=torch.cuda.Stream(device), capture_error_mode="thread_local")
+    with torch.cuda.device(device), capture:
+        yield

@@ -86,6 +86,7 @@ class Training:
         self.deploy, self.card = read_net(start / DEPLOY), replace(ModelCard.read(start), trained_with=trained_with)
 
         param = solver_parameter(recipe, train_net(recipe, self.deploy, self.card, dataset), out / CHECKPOINTS)
+        param.display = 0  # Each display waits for the GPU, and this class has its own.
         self.solver = Solver(param, device, precision)
         own_code.attach(recipe, self.solver.net, dataset)
         self.solver.check_snapshots()
@@ -188,7 +189,7 @@ class Training:
         param = schema.SolverParameter.FromString(self.solver.param.SerializeToString())
         write_train_net(out, param.train_net_param, self.dataset.folder)
         param.ClearField("train_net_param")
-        param.train_net, param.snapshot_prefix = TRAIN_NET, f"{SNAPSHOTS}/model"
+        param.train_net, param.snapshot_prefix, param.display = TRAIN_NET, f"{SNAPSHOTS}/model", self.config.display
         write_prototxt(out / "solver.prototxt", param)
         for name, rows in ("curves", self.record.curves), ("val", self.record.val):
             write_text(out / f"{name}.json", json.dumps(rows, indent=1) + "\n")
