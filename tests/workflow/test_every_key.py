@@ -100,6 +100,7 @@ NO_CHANGES = [
 TESTED_APART = {
     "dataset.layout": "data/store/test_conversion.py",
     "dataset.voc_root": "data/store/test_conversion.py",
+    "dataset.unused_splits": "data/sources/test_later_splits.py",
     "device": "segmentation/training/test_devices.py",
     "processes": "pipeline/test_interruptions.py",
     "chain": "workflow/test_sweeps.py",

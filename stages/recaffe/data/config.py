@@ -11,7 +11,7 @@ _LAYOUTS_BY_KEY = {
     "shapes": ["shapes"],
     "voc_root": ["sbd"],
     **dict.fromkeys(["images", "masks", "format", "read_as", "unpaired_as_background"], ("own",)),
-    **dict.fromkeys(["split_lists", "val_fraction", "group"], ("own",)),
+    **dict.fromkeys(["split_lists", "unused_splits", "val_fraction", "group"], ("own",)),
     **dict.fromkeys(["pair_by", "image_suffix", "mask_suffix", "skip_unpaired"], ("own", "camvid")),
     **dict.fromkeys(["root", "classes", "ignore", "palettes", "blended_edges", "masks_drawn_on"], _OF_FILES),
     **dict.fromkeys(["numbers", "bands", "ranges"], _OF_FILES),
@@ -75,6 +75,8 @@ class DatasetConfig:
 
     split_lists: dict[str, str] = field(default_factory=dict)
     """For `train`, `val` and `test`: a file that names one image a line."""
+    unused_splits: list[str] = field(default_factory=list)
+    """Folders and files outside `images` and `masks` that are named for a split, and are left out on purpose."""
     val_fraction: float = 0.0
     """About this share of the images is held out, unless the files give a `val` of their own."""
     group: str = "auto"

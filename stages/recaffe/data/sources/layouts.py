@@ -8,6 +8,7 @@ from pathlib import Path
 from recaffe.data.config import DatasetConfig
 from recaffe.data.sources.export import Files
 from recaffe.data.sources.listings import assign_splits, find_split_lists
+from recaffe.data.sources.outside import refuse_outside_splits
 from recaffe.data.sources.readers import matlab
 from recaffe.data.sources.readers.registry import read_export, refuse_unpaired
 from recaffe.data.sources.source import Pair
@@ -32,8 +33,10 @@ def source_files(config: DatasetConfig) -> dict[str, Path]:
     """The raw files that decide what conversion writes, each under its part in that, wherever it lies."""
     if config.layout == "shapes":
         return {}
-    files = {}
-    for index, pair in enumerate(find_pairs(config)):
+    notes: list[str] = []
+    pairs = find_pairs(config, notes)
+    files = {note: pair.image for note in notes for pair in pairs[:1]}  # The audit repeats them, and must stay true.
+    for index, pair in enumerate(pairs):
         for role, path in ("image", pair.image), ("mask", pair.mask), *enumerate(pair.also):
             files[f"{index} {pair.split} {pair.name} {role}{path.suffix.lower()}"] = path
     if config.format.endswith(".py"):
@@ -67,6 +70,8 @@ def first_missing(root: Path, parts: Iterable[str]) -> Path | None:
 
 def find_pairs(config: DatasetConfig, notes: list[str] | None = None) -> list[Pair]:
     """Those that the files leave to `val_fraction` are in `train`."""
+    if config.layout == "own":
+        refuse_outside_splits(config)
     for key, parts in places_of(config).items():
         if missing := first_missing(Path(getattr(config, key)), parts):
             source = _VOC_SOURCE if key == "voc_root" else _SOURCES.get(config.layout)
@@ -79,7 +84,7 @@ def _own(config: DatasetConfig, notes: list[str]) -> list[Pair]:
     pairs = _checked_pairs(config)
     if config.val_fraction and not config.split_lists:
         config = replace(config, split_lists=find_split_lists(pairs, config, notes))
-    return assign_splits(pairs, config)
+    return assign_splits(pairs, config, notes)
 
 
 def _checked_pairs(config: DatasetConfig) -> list[Pair]:

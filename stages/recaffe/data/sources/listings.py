@@ -15,7 +15,7 @@ from recaffe.data.dataset import SPLITS
 from recaffe.data.sources import naming
 from recaffe.data.sources.masks import MASK_SUFFIXES
 from recaffe.data.sources.source import Pair
-from recaffe.errors import ConfigError, DataError, fault_list, suggestion
+from recaffe.errors import ConfigError, DataError, fault_list, listed, suggestion
 from recaffe.formats.lists import names_a_file, numbered_lines
 
 _FILE_SUFFIXES = MASK_SUFFIXES | {".json"}
@@ -95,10 +95,10 @@ def listed_pairs(path: Path, image_folder: Path) -> list[Pair]:
     return pairs
 
 
-def assign_splits(pairs: list[Pair], config: DatasetConfig) -> list[Pair]:
+def assign_splits(pairs: list[Pair], config: DatasetConfig, notes: list[str]) -> list[Pair]:
     """By the config's lists, and otherwise as the pairs have them. What has none is in `train`."""
     if config.split_lists:
-        pairs = _listed_splits(pairs, config)
+        pairs = _listed_splits(pairs, config, notes)
     elif all(pair.split not in ("", "train") for pair in pairs):  # A lone "val.json" or "test/" is all that there is.
         pairs = [replace(pair, split="") for pair in pairs]
     pairs = [pair if pair.split else replace(pair, split="train") for pair in pairs]
@@ -126,30 +126,40 @@ def find_split_lists(pairs: list[Pair], config: DatasetConfig, notes: list[str])
     return {}
 
 
-def _listed_splits(pairs: list[Pair], config: DatasetConfig) -> list[Pair]:
+def _listed_splits(pairs: list[Pair], config: DatasetConfig, notes: list[str]) -> list[Pair]:
     """A list for `train` leaves out what no list names, but for a folder of `test` images."""
-    listed = _named(pairs, config)
-    named, lists = {pair.image for pair in listed}, config.split_lists
-    others = [pair for pair in pairs if pair.image not in named]
-    return listed + [pair for pair in others if (pair.split if pair.split == "test" else "train") not in lists]
+    kept = _named(pairs, config)
+    named, lists = {pair.image for pair in kept}, config.split_lists
+    left_out = []
+    for pair in (pair for pair in pairs if pair.image not in named):
+        if (pair.split if pair.split == "test" else "train") in lists:
+            left_out.append(pair.name)
+        else:
+            kept.append(pair)
+    if left_out:
+        notes.append(
+            f"Warning: {len(left_out):,} of {len(pairs):,} images are left out, as no split list names them: "
+            f"{listed(sorted(left_out))}. To use them, add them to {' or '.join(lists.values())}."
+        )
+    return kept
 
 
 def _named(pairs: list[Pair], config: DatasetConfig) -> list[Pair]:
     by_image = {pair.image: pair for pair in pairs}
     index = PathIndex(by_image)
-    listed, faults = [], []
+    named, faults = [], []
     for split, file in config.split_lists.items():
         if split not in SPLITS:
             raise ConfigError(f'dataset.split_lists: there is no split "{split}". {suggestion(split, SPLITS)}')
         path = Path(config.root, file)
         for number, line in numbered_lines(path):
             if image := index.find(line, split=split) or index.find(_cells(line)[0], split=split):
-                listed.append(replace(by_image[image], split=split))
+                named.append(replace(by_image[image], split=split))
             elif not config.skip_unpaired:
                 faults.append(f'{path}:{number}: no image with a mask is named "{line}"')
     if faults:
         raise DataError(fault_list(faults, "Add the files, remove the lines, or pass --skip-unpaired (skip_unpaired)."))
-    return listed
+    return named
 
 
 def _cells(line: str) -> list[str]:

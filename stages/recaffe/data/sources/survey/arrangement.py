@@ -12,6 +12,7 @@ from recaffe.data.sources import naming
 from recaffe.data.sources.export import Export, Files
 from recaffe.data.sources.listings import assign_splits, find_split_lists, is_list
 from recaffe.data.sources.masks import read_mask
+from recaffe.data.sources.outside import outside_splits
 from recaffe.data.sources.readers.registry import read_export, refuse_unpaired
 from recaffe.data.sources.survey.census import better_fit
 from recaffe.errors import DataError, RecaffeError, listed
@@ -65,9 +66,15 @@ def arrange(images: Path, masks: Sequence[Path], choices: Choices, notes: list[s
     notes += export.notes
 
     config.split_lists = find_split_lists(export.pairs, config, notes)
-    export.pairs = assign_splits(export.pairs, config)
+    export.pairs = assign_splits(export.pairs, config, notes)
     config.val_fraction = 0.0 if any(pair.split == "val" for pair in export.pairs) else VAL_FRACTION
-    return _widened(config, export), export
+    config = _widened(config, export)
+    config.unused_splits = outside_splits(config)
+    if config.unused_splits:
+        notes.append(
+            f"Named for a split, but outside --images and --masks, and not read: {listed(config.unused_splits)}."
+        )
+    return config, export
 
 
 def _rooted(images: Path, masks: Sequence[Path]) -> DatasetConfig:

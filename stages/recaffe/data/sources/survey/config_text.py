@@ -9,6 +9,7 @@ from recaffe.data.config import DatasetConfig
 
 _COMMENTS = {
     "root": "The other paths are relative to this one. local.yaml can say that it lies elsewhere on this machine.",
+    "unused_splits": "These are named for splits, and are not read.",
     "val_fraction": "About this share is held out for val. Images that belong together stay on one side.",
     "bands": "The bands to use, numbered from 1. The first three stand for red, green and blue.",
     "ranges": "The lowest and highest value of interest, for all bands or for each.",
