@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -49,3 +51,29 @@ def test_names_of_one_source_are_linked(first, second, other, reason):
 def test_a_series_or_a_category_is_not_a_group(patterns):
     names = [pattern.format(number) for pattern in patterns for number in range(12)]
     assert links(names, [BLANK] * len(names)) == []
+
+
+def group_count(names):
+    return len(names) - len(links(names, [BLANK] * len(names)))
+
+
+@pytest.mark.parametrize("pattern", ["{}_{}_{}", "{}/{:02}-{:02}_sat", "{}_2019_{}_{}"])
+@pytest.mark.parametrize("steps", [(0, 1, 2), (0, 256, 512, 600)])
+def test_rows_and_columns_that_fill_a_grid_are_tiles(pattern, steps):
+    names = [pattern.format(*cell) for cell in product(["austin", "tyrol", "vienna"], steps, steps[:2])]
+    assert group_count(names) == 3
+    assert group_count(names[1:]) == 3  # An empty tile was dropped.
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["cat_1_1", "cat_1_2", "cat_2_1", "cat_3_1", "dog_1_2", "dog_2_1"],
+        [f"cat_1_{number}" for number in range(6)],
+        [f"cam_2024_{month:02}_{day:02}" for month in (1, 2) for day in range(1, 29)],
+        [f"cam_{year}-{month:02}" for year in (2023, 2024) for month in range(1, 13)],
+        [f"IMG_{day}_{time}" for day in (20240101, 20240102) for time in (120000, 130000)],
+    ],
+)
+def test_two_numbers_that_fill_no_grid_and_dates_are_no_tiles(names):
+    assert group_count(names) == len(names)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from recaffe.data.sources.naming import folded
+from recaffe.data.sources.splits.tilings import tiled_scenes
 
 FRAMES = "frames of one clip"
 TILES = "tiles of one scene"
@@ -69,7 +70,8 @@ def wholes(names: Sequence[str]) -> list[Whole | None]:
     # "survey2024/frame_0001" and its like are one lone series, unless there is another.
     if len(set(implied) - {None}) < 2:
         implied = [None] * len(names)
-    return [whole or _whole(name, _STATED) for name, whole in zip(plain, implied, strict=True)]
+    tiled = [None if scene is None else Whole(TILES, scene) for scene in tiled_scenes(plain)]
+    return [whole or _whole(name, _STATED) or scene for name, whole, scene in zip(plain, implied, tiled, strict=True)]
 
 
 def _whole(name: str, patterns: Sequence[tuple[str, re.Pattern[str]]]) -> Whole | None:
