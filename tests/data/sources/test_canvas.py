@@ -10,7 +10,7 @@ IMAGE = SimpleNamespace(size=(40, 60))
 
 
 def drawn(draw):
-    draw(canvas := Canvas(IMAGE))
+    draw(canvas := Canvas(IMAGE, *IMAGE.size))
     mask = canvas.mask("a test")
     return np.array(mask.values)[mask.regions]
 

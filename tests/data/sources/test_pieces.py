@@ -70,8 +70,12 @@ def test_one_scene_is_enough_and_its_blocks_cover_it_once(tmp_path, suffixes):
     assert "contiguous blocks" in (tmp_path / "out/audit.txt").read_text()
 
 
-def test_a_second_scene_moves_no_block_of_the_first(tmp_path):
+@pytest.mark.parametrize("empty_corner", [0, 150])
+def test_a_second_scene_moves_no_block_of_the_first(tmp_path, empty_corner):
     write_scene(tmp_path, "a", 0)
+    label = scene(0)[1]
+    label[:empty_corner, :empty_corner] = 255
+    save(tmp_path / "masks/a.tif", label)
     found, ledger = look(tmp_path), Ledger(tmp_path / "splits.json")
     before = sides_of(found, ledger)
     ledger.save()

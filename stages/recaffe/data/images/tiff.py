@@ -15,9 +15,9 @@ from recaffe.errors import DataError
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 GDAL_NODATA = 42113
-PIXEL_SCALE, TIE_POINTS, _TRANSFORM = 33550, 33922, 34264
-_GEO_TAGS = (PIXEL_SCALE, TIE_POINTS, _TRANSFORM, 34735, 34736, 34737, 50844)
-"""The others are the keys of the projection, with their numbers and texts, and a satellite's polynomials."""
+PIXEL_SCALE, TIE_POINTS, TRANSFORM, GEO_KEYS = 33550, 33922, 34264, 34735
+_GEO_TAGS = (PIXEL_SCALE, TIE_POINTS, TRANSFORM, GEO_KEYS, 34736, 34737, 50844)
+"""The others are the numbers and texts of the projection's keys, and a satellite's polynomials."""
 
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _YCBCR = 0, 1, 2, 3, 6
 _ORIENTATION, _GDAL_METADATA = 274, 42112
@@ -40,7 +40,7 @@ class TiffImage(Raster):
         self.is_lossy = page.compression in _JPEG
         # tifffile reads a tag's value when it is first asked for, which must be while the file is open.
         self.geo = {code: self.tags[code] for code in _GEO_TAGS if self.tags.valueof(code) is not None}
-        self.is_placed = TIE_POINTS in self.geo or _TRANSFORM in self.geo
+        self.is_placed = TIE_POINTS in self.geo or TRANSFORM in self.geo
         turn = self.tags.valueof(_ORIENTATION)
         self._turn = turn if turn in range(1, 9) and not self.is_placed else 1  # Coordinates go by the stored rows.
         height, width = (len(channels), page.imagelength) if sideways else (page.imagelength, page.imagewidth)

@@ -16,6 +16,9 @@ from recaffe.data.sources.masks import BACKGROUND, IGNORE, Mask, Value, canonica
 LINE_WIDTH = 10
 POINT_RADIUS = 5
 
+_OVERSHOOT = 0.05
+"""Of an image's side: how far beyond it the centre of a shape that was drawn on it may lie."""
+
 
 class Canvas:
     """Later shapes cover earlier ones. Coordinates are (x, y), and the first pixel spans from 0 to 1."""
@@ -25,6 +28,7 @@ class Canvas:
         self.size = (round(float(height)), round(float(width))) if height and width else image.size
         if sorted(self.size) != sorted(image.size):
             raise Malformed(f"it is for an image of {width}×{height}, and its image is {image.size[1]}×{image.size[0]}")
+        self._is_sized = bool(height and width)
         self._shapes: list[tuple[Value, Window, np.ndarray]] = []
 
     def patch(self, label: Any, inside: np.ndarray, left: int = 0, top: int = 0) -> None:
@@ -80,6 +84,13 @@ class Canvas:
             raise Malformed("a shape has a coordinate that is no number")
         if (np.abs(array) > 10 * max(self.size)).any():
             raise Malformed("a shape lies far outside its image")
+        if array.size and not self._is_sized:  # Nothing else would show that the image is another than was labelled.
+            centre, sides = (array.min(axis=0) + array.max(axis=0)) / 2, np.array(self.size[::-1])
+            if (np.abs(centre - sides / 2) > (0.5 + _OVERSHOOT) * sides).any():
+                raise Malformed(
+                    f"the shape around ({centre[0]:.0f}, {centre[1]:.0f}) lies mostly outside its image of "
+                    f"{sides[0]}×{sides[1]}, as if that was resized, cropped or turned after it was labelled"
+                )
         return array
 
     def mask(self, title: str, has_depth: bool = True, upright: bool = True) -> Mask:

@@ -19,7 +19,7 @@ from recaffe.data.sources import shapes
 from recaffe.data.sources.bands import describe_bands
 from recaffe.data.sources.class_table import ClassTable
 from recaffe.data.sources.layouts import find_pairs
-from recaffe.data.sources.pieces import FIRST_BLOCK, pieces_of
+from recaffe.data.sources.pieces import pieces_of
 from recaffe.data.sources.shelf import Shelf
 from recaffe.data.sources.source import Loaded, Measures, Pair, Sample, Source
 from recaffe.data.sources.splits.ledger import Ledger
@@ -51,7 +51,7 @@ def paired_source(
     drawn = [pair for pair in pairs if pair.split == "train"] if is_drawn(pairs, config) else []
 
     def is_lone(pair: Pair) -> bool:
-        return bool(drawn) and pair.split == "train" and (not drawn[1:] or known.has_part(pair, FIRST_BLOCK))
+        return bool(drawn) and pair.split == "train" and (not drawn[1:] or known.has_blocks(pair))
 
     pieces = list(pieces_of(pairs, config, is_lone))
     source = Source(table.names, table.palette, [], describe(pieces, config, said := list(notes)), said)

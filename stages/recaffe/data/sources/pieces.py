@@ -13,6 +13,7 @@ import numpy as np
 from recaffe.data.config import DatasetConfig
 from recaffe.data.images import WHOLE, Joined, Raster, TiffImage, Window, open_pages
 from recaffe.data.images.finding import TIFF_SUFFIXES
+from recaffe.data.sources.grids import check_grid
 from recaffe.data.sources.masks import Mask, mask_of
 from recaffe.data.sources.source import Pair
 from recaffe.errors import DataError, RecaffeError
@@ -20,7 +21,6 @@ from recaffe.errors import DataError, RecaffeError
 SCENE_VALUES = 2**27
 """A TIFF with more is cut into blocks, as training decodes a whole record for each crop."""
 BLOCK_SIDE = 1024
-FIRST_BLOCK = "_y0_x0"
 
 _BLOCKS_OF_A_LONE_IMAGE = 25
 _SMALLEST_SIDE = 64
@@ -59,6 +59,8 @@ class Block(Raster):
 
 
 def _pieces(pair: Pair, config: DatasetConfig, is_lone: bool) -> list[Pair]:
+    for path in filter(_is_tiff, (pair.mask, *pair.also)) if _is_tiff(pair.image) else ():
+        check_grid(open_pages(pair.image)[0], path)
     if pair.open or not (is_lone or _is_tiff(pair.image)):
         return _blocks(pair, pair.opened(), None, config, is_lone) if is_lone else [pair]
     pages = open_pages(pair.image)

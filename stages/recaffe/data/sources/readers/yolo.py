@@ -129,7 +129,7 @@ def _splits(files: Files, description: Path, settings: dict[str, Any]) -> Iterat
 
 
 def _mask(path: Path | None, names: dict[int, str], image: Raster) -> Mask:
-    canvas = Canvas(image)
+    canvas = Canvas(image, *image.size)  # The points are shares of the sides, so they fit any size.
     for number, line in numbered_lines(path) if path else ():
         with well_formed(f"{path}:{number}", TITLE):
             index, *numbers = map(float, line.split())

@@ -29,8 +29,8 @@ class Ledger:
         if not self.side(pair, group):
             self._entries[self._key(pair, group)], self._has_news = f"{side} {pair.name}", True
 
-    def has_part(self, pair: Pair, part: str) -> bool:
-        return bool(self._parts) and self._digest(pair.image) + part in self._parts
+    def has_blocks(self, pair: Pair) -> bool:
+        return bool(self._scenes) and self._digest(pair.image) in self._scenes
 
     def save(self) -> None:
         if self._path and self._has_news:
@@ -54,5 +54,5 @@ class Ledger:
         return entries
 
     @cached_property
-    def _parts(self) -> set[str]:
-        return {key.partition(" ")[0] for key in self._entries if key[_DIGITS:].startswith("_")}
+    def _scenes(self) -> set[str]:
+        return {key[:_DIGITS] for key in self._entries if key[_DIGITS:].startswith("_y")}
