@@ -156,3 +156,8 @@ def test_no_number_is_too_large_for_a_clear_error(number):
     for key in NUMBERS:
         with pytest.raises(ConfigError, match=key.rpartition(".")[2]):
             typed(OmegaConf.from_dotlist([f"{key}={number}"]))
+
+
+def test_a_single_value_where_a_list_belongs_is_shown_its_brackets():
+    with pytest.raises(ConfigError, match=r"dataset\.bands: a list is needed.*\[2\]"):
+        config.typed({"dataset": {"bands": 2}})

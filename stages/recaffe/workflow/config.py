@@ -147,6 +147,8 @@ def explained() -> Iterator[None]:
             if key and isinstance(cause, ConfigKeyError | ConfigAttributeError):
                 check_key(str(key))
             reason = re.split(r"\n +full_key:|\n+Config search path:", str(cause))[0].rstrip(".")
+            if "is not a ListConfig" in reason:
+                reason = "a list is needed, in square brackets even for one value, such as [2]"
             raise ConfigError(f"{key}: {reason}. Correct that value." if key else reason) from None
 
 

@@ -149,3 +149,45 @@ def test_a_photograph_of_16_bits_among_those_of_8_is_read_alike(tmp_path):
     bands, found, _ = records(tmp_path)
     assert bands is None
     np.testing.assert_array_equal(found[..., 1], images)
+
+
+def test_a_given_range_that_clips_most_values_is_reported_and_one_that_clips_all_is_refused(tmp_path):
+    write(tmp_path, noise(2, 1000) + 1000)
+    assert "Warning" not in look(tmp_path, ranges=[[0, 1600]]).report
+    converted(found := look(tmp_path, ranges=[[0, 2000], [0, 1200]]), tmp_path / "out")
+    assert "80% of the values of band 2 lie outside its range, 0 to 1200" in (tmp_path / "out/audit.txt").read_text()
+    found.config.ranges = [[0, 255]]
+    with pytest.raises(ConfigError, match=r"100% of the values of band 1 .* Most lie from 10\d\d"):
+        labels_of(found)
+
+
+@pytest.mark.parametrize("writer", ["gdal", "ome", "imagej"])
+def test_bands_that_one_file_names_in_another_order_are_refused(tmp_path, writer):
+    def name_bands(seed, names):
+        path = tmp_path / f"images/{seed}.tif"
+        if writer == "gdal":
+            with rasterio.open(path, "r+") as file:
+                file.descriptions = names
+        else:
+            metadata = {"axes": "CYX"} | ({"Channel": {"Name": names}} if writer == "ome" else {"Labels": names})
+            planes = images[seed].transpose(2, 0, 1)
+            tifffile.imwrite(path, planes, photometric="minisblack", metadata=metadata, **{writer: True})
+
+    write(tmp_path, images := noise(3, 4000))
+    for seed in range(4):
+        name_bands(seed, ["DAPI", "GFP", "RFP"])
+    assert "names its bands: 1 DAPI, 2 GFP, 3 RFP" in look(tmp_path).report
+    name_bands(3, ["RFP", "GFP", "DAPI"])
+    with pytest.raises(DataError, match=r'"RFP" is band 3 of .*0\.tif, but band 1 of .*3\.tif'):
+        look(tmp_path)
+    assert look(tmp_path, bands=[2]).config.bands == [2]
+
+
+def test_jpeg_2000_with_many_bands_is_named(tmp_path):
+    write(tmp_path, noise(5, 4000))
+    (tmp_path / "images/0.tif").unlink()
+    options = {"width": 72, "height": 48, "count": 5, "dtype": "uint16", "transform": rasterio.Affine.scale(2, -2)}
+    with rasterio.open(tmp_path / "images/0.jp2", "w", "JP2OpenJPEG", **options) as file:
+        file.write(noise(5, 4000)[0].transpose(2, 0, 1))
+    with pytest.raises(DataError, match=r"0\.jp2 is JPEG 2000 .* Convert it to TIFF"):
+        look(tmp_path)

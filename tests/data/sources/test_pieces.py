@@ -9,7 +9,7 @@ import tifffile
 from recaffe.data.sources import pieces
 from recaffe.data.sources.splits.ledger import Ledger
 from recaffe.errors import DataError
-from tests.data.drawing import converted, label_of, look, save, sides_of, stored
+from tests.data.drawing import COLOURS, converted, label_of, labels_of, look, same_classes, save, sides_of, stored
 
 STACKS = np.random.default_rng(0).integers(256, size=(5, 4, 2, 48, 72), dtype=np.uint8)
 LABELS = np.array([label_of(seed) for seed in range(20)]).reshape(5, 4, 48, 72)
@@ -94,3 +94,23 @@ def test_large_scenes_are_cut_and_their_empty_blocks_left_out(tmp_path, monkeypa
     sides = sides_of(look(tmp_path))
     assert len(sides) == 3 * 24 - 6 and "a_y0_x0" not in sides
     assert len({(name[0], side) for name, side in sides.items()}) == 3
+
+
+def write_planar(root, masks):
+    """As tifffile saves an array of 3 or 4 planes by default."""
+    write_stacks(root, STACKS[:, 0, 0], LABELS[:, 0])
+    for number, planes in enumerate(masks):
+        tifffile.imwrite(root / f"masks/{number}.tif", planes, photometric="rgb", planarconfig="separate")
+
+
+@pytest.mark.parametrize("masks", [LABELS, LABELS[:, :3], (LABELS > 0) * np.uint8(255)])
+def test_slices_of_labels_that_were_saved_as_colours_are_refused(tmp_path, masks):
+    write_planar(tmp_path, masks)
+    with pytest.raises(DataError, match=r"0\.tif holds [34] planes of labels.*minisblack"):
+        look(tmp_path)
+
+
+@pytest.mark.parametrize("colours", [COLOURS, np.eye(3, dtype=np.uint8), np.insert(COLOURS, 3, [0, 255, 255, 0], 1)])
+def test_colours_and_a_plane_for_each_class_are_read_from_planes(tmp_path, colours):
+    write_planar(tmp_path, colours[LABELS[:, 0]].transpose(0, 3, 1, 2))
+    assert same_classes(labels_of(look(tmp_path)), LABELS[:, 0])

@@ -14,6 +14,7 @@ from recaffe.formats.datum import decoded
 from recaffe.formats.files import PathLike, read_bytes
 
 _PNG_BITS_AT = 24
+_JPEG_2000_SIGNATURES = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
 
 
 class ImageFile(Raster):
@@ -25,6 +26,11 @@ class ImageFile(Raster):
         except (Image.DecompressionBombError, Image.DecompressionBombWarning):
             raise too_large(place, min(Image.MAX_IMAGE_PIXELS or 0, MAX_PIXELS)) from None
         except (OSError, ValueError):
+            if content.startswith(_JPEG_2000_SIGNATURES):
+                raise FormatError(
+                    f"{place} is JPEG 2000 with more than 4 bands, or is damaged. "
+                    "Convert it to TIFF, as with `gdal_translate`."
+                ) from None
             found = f"begins with {content[:24]!r}" if content else "is empty"
             raise FormatError(f"{place} is not a readable image: it {found}. Replace or remove it.") from None
         if header.width * header.height > MAX_PIXELS:

@@ -32,6 +32,8 @@ class Raster(ABC):
     """The index of the band that the file calls alpha."""
     colours: tuple[int, ...] = ()
     """The indices of red, green and blue, if the file names them."""
+    band_names: tuple[str, ...] = ()
+    """What the file calls its bands, with "" for one that it does not name."""
     orientation = 1
     """EXIF's, where 1 is upright. A TIFF counts as upright, since every program turns it as it reads it."""
 

@@ -26,17 +26,27 @@ _ALPHAS = (1, 2)
 _SIDE_PICTURES = ("Thumbnail", "Label", "Macro")
 """Of a scanned slide."""
 _MOST_UNTAGGED_BANDS = 16
+_DESCRIBED_BAND = re.compile(r'sample="(\d+)" role="description">([^<]*)<')
+_OME_CHANNEL = re.compile(r'<(?:\w+:)?Channel\s(?:[^>]*?\bName="([^"]*)")?')
 _NAMED_COLOUR = re.compile(r'sample="(\d+)" role="(?:colorinterp|description)">(red|green|blue)<', re.IGNORECASE)
 
 
 class TiffImage(Raster):
     format = "TIFF"
 
-    def __init__(self, place: Path | str, channels: Sequence[Planes], shown: Planes | None, sideways: bool) -> None:
-        """`shown` is GDAL's mask. `sideways` is for an array that was saved with one row on each page."""
+    def __init__(
+        self, place: Path | str, channels: Sequence[Planes], shown: Planes | None, sideways: bool, names: Sequence[str]
+    ) -> None:
+        """`shown` is GDAL's mask. `sideways` is for an array that was saved with one row on each page.
+
+        `names` are those that OME or ImageJ gives to the file's channels.
+        """
         self.place, self.channels, self._shown, self._sideways = place, channels, shown, sideways
         self.path, page = channels[0].path, channels[0].layout
         self.tags = page.tags
+        self.software: str = page.software
+        self.is_planar_array = page.is_shaped and page.shaped[0] > 1
+        """Saved from an array of 3 or 4 planes, which tifffile takes for colours unless it is told otherwise."""
         self.is_lossy = page.compression in _JPEG
         # tifffile reads a tag's value when it is first asked for, which must be while the file is open.
         self.geo = {code: self.tags[code] for code in _GEO_TAGS if self.tags.valueof(code) is not None}
@@ -64,6 +74,10 @@ class TiffImage(Raster):
             self.colours = (named["red"], named["green"], named["blue"])
         elif page.photometric in (_RGB, _YCBCR) or self._through_palette:
             self.colours = (0, 1, 2)
+        described = dict(_DESCRIBED_BAND.findall(self.tags.valueof(_GDAL_METADATA, "")))
+        self.band_names = tuple(names[: len(channels)] if channels[1:] else ()) or tuple(
+            described.get(str(band), "") for band in range(self.band_count)
+        )
 
     @property
     def dtype(self) -> np.dtype:
@@ -139,8 +153,9 @@ def _images(path: Path, version: object) -> tuple[TiffImage, ...]:
         if not found:
             raise EOFError
         places = [f"{path}, page {number}" if found[1:] else str(path) for number in range(len(found))]
+        names = _OME_CHANNEL.findall(file.ome_metadata or "") or (file.imagej_metadata or {}).get("Labels", [])
         return tuple(
-            TiffImage(place, channels, None if found[1:] else shown, sideways)
+            TiffImage(place, channels, None if found[1:] else shown, sideways, names)
             for place, (channels, sideways) in zip(places, found, strict=True)
         )
 

@@ -12,6 +12,7 @@ import numpy as np
 from recaffe.data.config import DatasetConfig
 from recaffe.data.inputs import Bands
 from recaffe.data.parallel import all_or_faults, ordered_attempts
+from recaffe.data.sources.band_checks import check_given_ranges, check_names
 from recaffe.data.sources.source import Pair
 from recaffe.errors import ConfigError, DataError
 
@@ -34,11 +35,21 @@ class _Kind:
     dtype: np.dtype
 
 
+def checked_bands(pieces: Sequence[Pair], config: DatasetConfig, notes: list[str]) -> Bands | None:
+    """For training, where the ranges in the config are the user's, and may be mistaken."""
+    bands = describe_bands(pieces, config, notes)
+    if bands and config.ranges:
+        check_given_ranges(pieces, bands, notes)
+    return bands
+
+
 def describe_bands(pieces: Sequence[Pair], config: DatasetConfig, notes: list[str]) -> Bands | None:
     """None for photographs. The ranges come from all images but those of `test`."""
     of_kind = defaultdict(list)
-    for piece, kind in zip(pieces, all_or_faults(ordered_attempts(_kind, pieces)), strict=True):
+    named: dict[tuple[str, ...], Path] = {}
+    for piece, (kind, names) in zip(pieces, all_or_faults(ordered_attempts(_header, pieces)), strict=True):
         of_kind[kind].append(piece)
+        named.setdefault(names, piece.image)
     count = _band_count(of_kind, config, notes)
     colours = next((kind.colours for kind in of_kind if kind.colours), ())
     in_order = [band + 1 for band in dict.fromkeys([*colours, *range(count)])]
@@ -49,6 +60,7 @@ def describe_bands(pieces: Sequence[Pair], config: DatasetConfig, notes: list[st
         raise ConfigError(
             f"There are {len(config.ranges)} ranges for {len(picked)} bands. Give one for all, or one for each."
         )
+    check_names(named, picked, notes)
 
     deep = {kind: held for kind, held in of_kind.items() if kind.dtype != np.uint8}
     may_be_photographs = count in (1, 3) and picked == in_order and not config.ranges
@@ -64,9 +76,9 @@ def describe_bands(pieces: Sequence[Pair], config: DatasetConfig, notes: list[st
     return None if may_be_photographs and not deep else Bands(count, picked, ranges, bool(deep))
 
 
-def _kind(piece: Pair) -> _Kind:
+def _header(piece: Pair) -> tuple[_Kind, tuple[str, ...]]:
     image = piece.opened()
-    return _Kind(len(image.data_bands), image.alpha is not None, image.colours, image.dtype)
+    return _Kind(len(image.data_bands), image.alpha is not None, image.colours, image.dtype), image.band_names
 
 
 def _band_count(of_kind: dict[_Kind, list[Pair]], config: DatasetConfig, notes: list[str]) -> int:

@@ -10,9 +10,10 @@ from recaffe.data.sources.export import Files
 from recaffe.data.sources.listings import assign_splits, find_split_lists
 from recaffe.data.sources.outside import refuse_outside_splits
 from recaffe.data.sources.readers import matlab
-from recaffe.data.sources.readers.registry import read_export, refuse_unpaired
+from recaffe.data.sources.readers.registry import read_export
 from recaffe.data.sources.source import Pair
 from recaffe.data.sources.splits.rules import group_table
+from recaffe.data.sources.unpaired import refuse_unpaired
 from recaffe.errors import AbsentError, ConfigError, DataError, fault_list
 from recaffe.formats.lists import names_a_file, numbered_lines
 

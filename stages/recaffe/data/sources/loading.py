@@ -16,7 +16,7 @@ from recaffe.data.inputs import Bands
 from recaffe.data.overlays import voc_colour
 from recaffe.data.parallel import Result, all_or_faults, ordered_attempts
 from recaffe.data.sources import shapes
-from recaffe.data.sources.bands import describe_bands
+from recaffe.data.sources.bands import checked_bands
 from recaffe.data.sources.class_table import ClassTable
 from recaffe.data.sources.layouts import find_pairs
 from recaffe.data.sources.pieces import pieces_of
@@ -42,7 +42,7 @@ def paired_source(
     pairs: list[Pair],
     ledger: Ledger | None = None,
     notes: Sequence[str] = (),
-    describe: Callable[[list[Pair], DatasetConfig, list[str]], Bands | None] = describe_bands,
+    describe: Callable[[list[Pair], DatasetConfig, list[str]], Bands | None] = checked_bands,
 ) -> Source:
     from recaffe.data.sources.splits.groups import Seen  # SciPy takes long to load, and every stage imports this.
     from recaffe.data.sources.splits.splitting import is_drawn, split_up

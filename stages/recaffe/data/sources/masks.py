@@ -27,6 +27,7 @@ BLANK = "none"
 PICTURES = ("number", "colour", "palette")
 """The encodings of masks that hold numbers or colours, and not names."""
 
+_DARKEST_COLOUR = 64
 _HEX_COLOUR = re.compile("#[0-9a-fA-F]{6}")
 
 
@@ -170,6 +171,11 @@ def _tiff_mask(file: TiffImage, window: Window) -> Mask:
     """By the stored numbers, however a viewer would show them."""
     numbers = file.numbers(window)
     numbers = numbers * np.uint8(255) if numbers.dtype == bool else numbers
+    if file.is_planar_array and _are_slices(numbers):
+        raise DataError(
+            f"{file.place} holds {numbers.shape[2]} planes of labels, which were saved as the colours of one picture. "
+            'If they are slices, save the mask and its image with `photometric="minisblack"`, which gives each a page.'
+        )
     if numbers.shape[2] == 1:
         mask = number_mask(numbers[..., 0], file.place)
     elif len(file.data_bands) in (1, 3) and numbers.dtype in (np.uint8, np.uint16):
@@ -182,6 +188,16 @@ def _tiff_mask(file: TiffImage, window: Window) -> Mask:
         mask = replace(mask, encoding="palette", colours=colours)
     tagged = (value for value in mask.values if isinstance(value, int) and file.is_nodata(np.array(float(value))))
     return replace(mask, lossy=file.is_lossy, nodata=next(tagged, None) if file.nodata is not None else None)
+
+
+def _are_slices(planes: np.ndarray) -> bool:
+    """As colours, they would be mixtures that are all but black, or be painted where they are transparent."""
+    if (planes[..., :3] == planes[..., :1]).all():
+        return False
+    if planes.max() < _DARKEST_COLOUR:
+        return bool((np.count_nonzero(planes, axis=2) > 1).any())
+    hidden = planes[planes[..., 3] == 0] if planes[..., 3:].any() else planes[:0]
+    return bool((hidden != hidden[:1]).any())
 
 
 def _palette_mask(file: ImageFile) -> Mask:

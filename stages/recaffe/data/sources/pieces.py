@@ -45,6 +45,7 @@ class Block(Raster):
         self.whole, self.window = whole, window
         self.place, self.format, self.size = whole.place, whole.format, (*(part.stop - part.start for part in window),)
         self.band_count, self.alpha, self.colours = whole.band_count, whole.alpha, whole.colours
+        self.band_names = whole.band_names
 
     @property
     def dtype(self) -> np.dtype:

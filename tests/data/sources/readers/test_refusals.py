@@ -4,11 +4,14 @@ import json
 
 import numpy as np
 import pytest
+import tifffile
 from scipy.io import savemat
 
+from recaffe.data.overlays import write_label_png, write_picture
+from recaffe.data.sources.layouts import source_files
 from recaffe.data.sources.survey import Choices, survey
 from recaffe.errors import DataError, RecaffeError
-from tests.data.drawing import image_of, labels_of, save, write_json
+from tests.data.drawing import COLOURS, image_of, labels_of, save, write_json
 from tests.data.sources.readers import test_formats as formats
 from tests.data.sources.readers.test_formats import TRUTHS, images, write
 
@@ -120,8 +123,92 @@ def test_two_peoples_drawings_are_not_two_classes(tmp_path):
     for seed, truth in enumerate(TRUTHS):
         save(tmp_path / f"masks/anna/s{seed}.png", truth > 0)
         save(tmp_path / f"masks/ben/s{seed}.png", np.roll(truth > 0, 2))
-    with pytest.raises(DataError, match="two people's drawings"):
+    with pytest.raises(DataError, match=r"two people's drawings.*--format class_folders"):
         survey(tmp_path, [])
+
+
+@pytest.mark.parametrize("repeated", [1, 4])
+def test_objects_may_overlap_now_and_then_and_often_if_the_format_is_given(tmp_path, repeated):
+    for seed, truth in enumerate(TRUTHS[:4]):
+        save(tmp_path / f"s{seed}/images/s{seed}.png", image_of(truth, seed))
+        for number, shape in enumerate([truth == 1, truth == 2, *[np.roll(truth == 1, 2)] * (seed < repeated)]):
+            save(tmp_path / f"s{seed}/masks/{'abc'[number]}.png", shape)
+    if repeated > 1:
+        with pytest.raises(DataError, match=r"two people's drawings.*--format object_files"):
+            survey(tmp_path, [])
+    found = survey(tmp_path, [], Choices(format="object_files" if repeated > 1 else "auto"))
+    np.testing.assert_array_equal(labels_of(found)[0], (TRUTHS[0] > 0) | np.roll(TRUTHS[0] == 1, 2))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("0 .5 .5 .2 .2", "only boxes"),
+        ("0 36 24 10 12", "only boxes"),
+        ("0 12 10 40 10 40 30", r"s0\.txt:1 .* holds 40.*Divide pixels"),
+    ],
+)
+def test_yolo_files_of_other_numbers_are_named(tmp_path, line, message):
+    images(tmp_path)
+    for seed in range(5):
+        write(tmp_path / f"labels/s{seed}.txt", line)
+    with pytest.raises(DataError, match=message):
+        survey(tmp_path, [])
+    for seed, truth in enumerate(TRUTHS):
+        save(tmp_path / f"masks/s{seed}.png", truth)
+    assert survey(tmp_path, []).config.format == "folders"
+
+
+def test_masks_that_end_in_a_class_are_shown_their_folders(tmp_path):
+    images(tmp_path)
+    for seed, truth in enumerate(TRUTHS):
+        save(tmp_path / f"masks/s{seed}_car.png", truth == 1)
+        save(tmp_path / f"masks/s{seed}_boat.png", truth == 2)
+    with pytest.raises(DataError, match=r"has a mask\. .* a folder, as in masks/boat/s0\.png"):
+        survey(tmp_path, [])
+
+
+def test_an_image_is_found_under_the_name_that_label_studio_gave_its_upload(tmp_path):
+    formats.label_studio(tmp_path)
+    (tmp_path / "images/s1.png").rename(tmp_path / "images/My pic (1).png")
+    project = tmp_path / "project.json"
+    write(project, project.read_text().replace("s3://b/s1.png", "/data/upload/3/a1b2c3d0-My_pic_1.png"))
+    np.testing.assert_array_equal(labels_of(survey(tmp_path, []))[0] > 0, TRUTHS[1] > 0)
+
+
+@pytest.mark.parametrize("as_background", [False, True])
+def test_our_own_predictions_in_an_export_are_no_images(tmp_path, as_background):
+    formats.yolo(tmp_path)
+    config = survey(tmp_path, [], Choices(unpaired_as_background=as_background)).config
+    before = source_files(config)
+    write_label_png(tmp_path / "predictions/s0.png", TRUTHS[0], COLOURS)
+    write_picture(tmp_path / "predictions/s0.overlay.jpg", image_of(TRUTHS[0]))
+    tifffile.imwrite(tmp_path / "predictions/s1.tif", TRUTHS[1], software="recaffe")
+    assert source_files(config) == before
+    assert "recaffe made them: 3 pictures" in survey(tmp_path, []).report
+
+
+EACH_IMAGE = "def read(files):\n    return files.export((path.name, path, draw, '') for path in files.images)\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("def read(files:\n", "1: SyntaxError"),
+        ("\nimport no_such_module", "2: ModuleNotFoundError"),
+        ("import json\ndef read(files):\n    json.loads('')", "3: JSONDecodeError"),
+        ("\ndef read():\n    pass", "2: TypeError"),
+        ("\ndef read(files):\n    return []", "2: the function returned list, where Export is needed"),
+        ("from recaffe.data.sources.readers import Export\nread = lambda files: Export([1])", "2: an Export needs"),
+        (EACH_IMAGE + "def draw(image):\n    1 / 0", "4: ZeroDivisionError"),
+        (EACH_IMAGE + "def draw(image):\n    return image.bands()", "3: .* ndarray, where Mask is needed"),
+    ],
+)
+def test_a_fault_in_a_users_reader_is_traced_to_its_line(tmp_path, code, message):
+    images(tmp_path / "in")
+    write(reader := tmp_path / "reader.py", code)
+    with pytest.raises(RecaffeError, match=rf"reader\.py:{message}"):
+        survey(tmp_path / "in", [], Choices(format=str(reader)))
 
 
 def test_an_image_that_two_formats_annotate_needs_a_choice(tmp_path):

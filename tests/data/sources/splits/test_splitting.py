@@ -12,9 +12,10 @@ from scipy.sparse import csr_array
 from recaffe.data.sources.loading import open_source
 from recaffe.data.sources.naming import name_hash
 from recaffe.data.sources.splits.ledger import Ledger
+from recaffe.data.sources.splits.rules import group_names
 from recaffe.data.sources.splits.sides import with_every_class
 from recaffe.data.store.audit import Audit
-from recaffe.errors import ConfigError, DataError, FormatError
+from recaffe.errors import ConfigError, DataError, FormatError, RecaffeError
 from tests.data.drawing import image_of, label_of, look, save, sides_of
 
 LABEL = label_of(0, 2)
@@ -176,3 +177,28 @@ def test_val_is_filled_again_when_its_images_are_removed(tmp_path):
         for path in tmp_path.glob(f"*/{name}.png") if side == "val" else ():
             path.unlink()
     assert list(remembered(found, tmp_path).values()).count("val") == 1
+
+
+@pytest.mark.parametrize("pattern", [r"^(p\d+)-", "^([^-]+)", r"^\w+"])
+def test_a_pattern_finds_the_same_groups_below_the_folders_of_a_split(tmp_path, pattern):
+    add(tmp_path, ["train/img/p1-a", "train/img/p2-a", "p2-b", "val/p1-b", "val/p3-a"])
+    found = look(tmp_path, group=pattern)
+    assert group_names(found.pairs, found.config) == ["p2", "p1", "p2", "p1", "p3"]
+    assert 'train/img/p1-a (train) and val/p1-b (val): "p1"' in report(found)
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("0", 'all images in the one group "0"'),
+        ("people.csv:site", 'all images in the one group "Ulm"'),
+        ("people.csv", 'no column. Give one, as in "people.csv:patient"'),
+        ("people.csv:patient", 'looked for in the column "file"'),
+    ],
+)
+def test_a_rule_that_gives_no_groups_is_refused_with_the_cause(tmp_path, rule, message):
+    add(tmp_path, ["01", "02", "03"])
+    last = "3" if rule.endswith("patient") else "03"
+    (tmp_path / "people.csv").write_text(f"file,patient,site\n01,a,Ulm\n02,b,Ulm\n{last},c,Ulm")
+    with pytest.raises(RecaffeError, match=message):
+        look(tmp_path, group=rule)

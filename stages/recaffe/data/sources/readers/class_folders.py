@@ -10,7 +10,7 @@ from recaffe.data.sources import naming
 from recaffe.data.sources.export import Export, Files
 from recaffe.data.sources.masks import BACKGROUND, Value, canonical
 from recaffe.data.sources.pairing import Owners, images_and_masks
-from recaffe.data.sources.readers.layers import stacked
+from recaffe.data.sources.readers.layers import refuse_second_opinions, stacked
 
 TITLE = "a folder per class"
 
@@ -27,6 +27,8 @@ def recognises(files: Files) -> bool:
 
 def read(files: Files) -> Export:
     layers, lone_masks = _layers(files)
+    if files.config.format == "auto":
+        refuse_second_opinions(((path for path, _ in own) for own in layers.values()), "class_folders")
     pairs = [
         replace(
             files.pair(image, own[0][0], partial(stacked, own, BACKGROUND, TITLE)),

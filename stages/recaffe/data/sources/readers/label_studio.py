@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from recaffe.data.images import IMAGE_SUFFIXES, ImageFile, Raster
+from recaffe.data.sources import naming
 from recaffe.data.sources.canvas import Canvas, turned
 from recaffe.data.sources.export import Entry, Export, Files, Malformed, top_keys, well_formed
 from recaffe.data.sources.masks import Mask
@@ -40,7 +42,10 @@ def read(files: Files) -> Export:
             f"{files.places[0]} has no JSON from Label Studio, and its brush pictures do not name their images. "
             "Export the project as JSON, and give that file after --masks."
         )
-    export = files.export(entry for path in dict.fromkeys(paths) for entry in _entries(files, path))
+    uploads = {image.name: _as_uploaded(image.name) for image in files.images}
+    counts = Counter(uploads.values())
+    originals = {upload: name for name, upload in uploads.items() if counts[upload] == 1}
+    export = files.export(entry for path in dict.fromkeys(paths) for entry in _entries(files, path, originals))
     export.lone_images = [image for image in export.lone_images if not _BRUSH_PICTURE.match(image.name)]
     if _has_brush_pictures(files):
         export.notes.append(f"The strokes are read from {paths[0]}, which the brush pictures were made from.")
@@ -51,7 +56,13 @@ def _has_brush_pictures(files: Files) -> bool:
     return any(_BRUSH_PICTURE.match(path.name) for path in files.pictures)
 
 
-def _entries(files: Files, path: Path) -> Iterator[Entry]:
+def _as_uploaded(name: str) -> str:
+    """Label Studio stores an upload without spaces or punctuation in its name."""
+    return re.sub(r"[^-\w.]", "", naming.folded(name).strip().replace(" ", "_"))
+
+
+def _entries(files: Files, path: Path, originals: dict[str, str]) -> Iterator[Entry]:
+    """`originals` has the images' names under those that they get as uploads."""
     content = files.json(path)
     with well_formed(path, TITLE):
         for task in {task["id"]: task for task in content}.values() if isinstance(content, list) else [content]:
@@ -62,6 +73,7 @@ def _entries(files: Files, path: Path) -> Iterator[Entry]:
                 raise Malformed(f"task {task['id']} names no image")
             name = address[1].rpartition("?d=")[2]
             name = name if files.index.find(name, near=path.parent) else _UPLOAD_PREFIX.sub(r"\1", name)
+            name = name if files.index.has(name) else originals.get(_as_uploaded(naming.as_path(name).name), name)
             yield Entry(name, path, partial(_mask, f"{path}, task {task['id']}", regions))
 
 
@@ -70,7 +82,7 @@ def _regions(task: dict[str, Any]) -> list[Region] | None:
     if "data" not in task:
         lists = (value for value in task.values() if isinstance(value, list))
         regions = [region for each in lists for region in each if isinstance(region, dict)]
-        return regions if task.get("annotation_id") else None
+        return regions if task.get("annotation_id") not in (None, "") else None
     done = [each for each in task.get("annotations", task.get("completions", [])) if not each.get("was_cancelled")]
     if not done:
         return None

@@ -1,7 +1,9 @@
 """For formats in which several pictures make one label."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,29 +14,63 @@ from recaffe.errors import DataError
 
 _SOFT_SHARE = 0.5
 """At a soft edge, at most this share of what is not black lies in shades below the brightest."""
+_SAMPLED_IMAGES = 20
+_REPEATED_SHARE = 0.25
+"""Of the masks that follow an image's first. Objects overlap by chance far more seldom."""
+
+Layers = Sequence[tuple[Path, Value | None]]
+"""One image's masks. One without a label keeps the value that it was painted with."""
 
 
-def stacked(layers: Sequence[tuple[Path, Value | None]], ground: Value, encoding: str, image: Raster) -> Mask:
-    """Smaller shapes lie over larger ones. A layer without a label keeps the value that it was painted with."""
-    shapes = sorted((_shape(path, label, image) for path, label in layers), key=lambda shape: -shape[1].size)
-    numbers = np.zeros(shapes[0][3], np.uint16)
-    for number, (path, pixels, _, size) in enumerate(shapes, start=1):
-        if size != numbers.shape:
-            raise DataError(f"{path} and {shapes[0][0]} are masks of one image. Give them one size.")
+class _Shape(NamedTuple):
+    path: Path
+    pixels: np.ndarray
+    """Those that are painted, as flat indices."""
+    label: Value
+    size: tuple[int, ...]
+
+
+def stacked(layers: Layers, ground: Value, encoding: str, image: Raster) -> Mask:
+    """Smaller shapes lie over larger ones."""
+    shapes = _largest_first(layers)
+    numbers = np.zeros(shapes[0].size, np.uint16)
+    for number, shape in enumerate(shapes, start=1):
+        numbers.flat[shape.pixels] = number
+    return numbered_mask(numbers, [ground, *(shape.label for shape in shapes)], encoding, upright=False)
+
+
+def refuse_second_opinions(by_image: Iterable[Iterable[Path]], format_name: str) -> None:
+    """Masks that often repeat each other are not objects or classes of their own."""
+    several = [paths for paths in map(list, by_image) if paths[1:]]
+    sampled = several[:: math.ceil(len(several) / _SAMPLED_IMAGES) or 1]
+    repeats = [both for paths in sampled for both in _repeats(_largest_first([(path, None) for path in paths]))]
+    if len(repeats) > _REPEATED_SHARE * sum(len(paths) - 1 for paths in sampled):
+        raise DataError(
+            f"{repeats[0][0]} and {repeats[0][1]} show nearly the same shape, as two people's drawings do. "
+            "Choose one set of masks with --masks or --mask-suffix, and pass --format folders. "
+            f"To use them all, pass --format {format_name} (format in the config)."
+        )
+
+
+def _repeats(shapes: list[_Shape]) -> Iterator[tuple[Path, Path]]:
+    numbers = np.zeros(shapes[0].size, np.uint16)
+    for number, (path, pixels, _, _) in enumerate(shapes, start=1):
         shared = np.bincount(numbers.flat[pixels], minlength=number + 1)[1:]
-        other, other_pixels, *_ = shapes[shared.argmax()]
-        is_inside = shared.max() >= 0.98 * pixels.size and pixels.size < 0.9 * other_pixels.size
-        if 3 * shared.max() > pixels.size + other_pixels.size and not is_inside:
-            raise DataError(
-                f"{other} and {path} show nearly the same shape, as two people's drawings do. "
-                "Choose one set of masks with --masks or --mask-suffix, and pass --format folders."
-            )
+        other = shapes[shared.argmax()]
+        is_inside = shared.max() >= 0.98 * pixels.size and pixels.size < 0.9 * other.pixels.size
+        if 3 * shared.max() > pixels.size + other.pixels.size and not is_inside:
+            yield other.path, path
         numbers.flat[pixels] = number
-    return numbered_mask(numbers, [ground, *(shape[2] for shape in shapes)], encoding, upright=False)
 
 
-def _shape(path: Path, label: Value | None, image: Raster) -> tuple[Path, np.ndarray, Value, tuple[int, ...]]:
-    """The file, its painted pixels as flat indices, their label, and its size."""
+def _largest_first(layers: Layers) -> list[_Shape]:
+    shapes = sorted((_shape(*layer) for layer in layers), key=lambda shape: -shape.pixels.size)
+    if other := next((shape for shape in shapes if shape.size != shapes[0].size), None):
+        raise DataError(f"{other.path} and {shapes[0].path} are masks of one image. Give them one size.")
+    return shapes
+
+
+def _shape(path: Path, label: Value | None) -> _Shape:
     mask = read_mask(path)
     levels = np.array([max(rgb_of(value)) for value in mask.values])
     top = levels.max()
@@ -49,4 +85,5 @@ def _shape(path: Path, label: Value | None, image: Raster) -> tuple[Path, np.nda
             "--masks, and pass --format folders."
         )
     painted_with = 255 if mask.lossy else mask.values[levels.argmax()]
-    return path, np.flatnonzero(is_painted[mask.regions]), painted_with if label is None else label, mask.regions.shape
+    pixels = np.flatnonzero(is_painted[mask.regions])
+    return _Shape(path, pixels, painted_with if label is None else label, mask.regions.shape)

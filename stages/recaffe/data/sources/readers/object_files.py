@@ -8,7 +8,7 @@ from pathlib import Path
 from recaffe.data.sources import naming
 from recaffe.data.sources.export import Export, Files
 from recaffe.data.sources.pairing import Owners, images_and_masks, pair_up
-from recaffe.data.sources.readers.layers import stacked
+from recaffe.data.sources.readers.layers import refuse_second_opinions, stacked
 
 TITLE = "a file per object"
 
@@ -29,6 +29,8 @@ def recognises(files: Files) -> bool:
 
 def read(files: Files) -> Export:
     layers, lone_masks = _layers(files, any_ending=True)
+    if files.config.format == "auto":
+        refuse_second_opinions(layers.values(), "object_files")
     pairs = []
     for image, (first, *others) in layers.items():
         draw = partial(stacked, [(mask, None) for mask in (first, *others)], 0, "number") if others else None

@@ -1,12 +1,8 @@
 """Which reader a dataset needs, and what holds for the pairs of every format."""
 
-import runpy
 from collections import defaultdict
-from dataclasses import replace
-from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 
-from recaffe.data.config import DatasetConfig
 from recaffe.data.sources import naming
 from recaffe.data.sources.export import Export, Files
 from recaffe.data.sources.masks import BACKGROUND, IGNORE, blank_mask
@@ -30,8 +26,9 @@ from recaffe.data.sources.readers import (
     voc,
     yolo,
 )
+from recaffe.data.sources.readers.own import read_own
+from recaffe.data.sources.unpaired import drop_predictions
 from recaffe.errors import ConfigError, DataError, fault_list, suggestion
-from recaffe.formats.files import reading
 
 _OUTLINES = (labelme, coco, supervisely, label_studio, via, cvat, run_lengths, yolo)
 """One dataset may have several of these."""
@@ -44,10 +41,11 @@ FORMATS = {reader.__name__.rpartition(".")[2]: reader for reader in (*_OUTLINES,
 def read_export(files: Files) -> Export:
     config = files.config
     if config.format.endswith(".py"):
-        export = replace(_own_reader(config.format).read(files), format=config.format)
+        export = read_own(files)
     else:
         export = _merged({name: FORMATS[name].read(files) for name in _formats_of(files)})
     _refuse_repeats(export)
+    drop_predictions(export)
     if export.lone_images and all(pair.draw for pair in export.pairs):
         _refuse_empty_files(files)
     if not export.pairs and config.format == "auto":
@@ -62,24 +60,6 @@ def read_export(files: Files) -> Export:
     return export
 
 
-def refuse_unpaired(export: Export, config: DatasetConfig) -> None:
-    if export.pairs and (config.skip_unpaired or not export.faults()):
-        return
-    remedy = "To leave these files out, pass --skip-unpaired (skip_unpaired in the config)."
-    if export.format == "folders":
-        remedy = (
-            "Give each image one mask, with the same name and perhaps a suffix. If an image has several, choose with "
-            f"--mask-suffix (mask_suffix). {remedy}"
-        )
-    if not export.pairs:
-        remedy = f"No image in {Path(config.root, config.images)} has a mask in {', '.join(config.masks)}. {remedy}"
-    elif not export.lone_masks:
-        remedy += " If they show only background, pass --unpaired-as-background (unpaired_as_background)."
-    elif config.unpaired_as_background:
-        remedy += " No image counts as background while a mask lacks its image, as the two may belong together."
-    raise DataError(fault_list(export.faults(), remedy))
-
-
 def _formats_of(files: Files) -> list[str]:
     config = files.config
     if config.format in FORMATS:
@@ -92,15 +72,6 @@ def _formats_of(files: Files) -> list[str]:
     if not found or (is_for_pictures and folders.read(files).pairs):
         found = [next(reader for reader in _PICTURES if reader.recognises(files))]
     return [name for name, reader in FORMATS.items() if reader in found]
-
-
-def _own_reader(path: str) -> SimpleNamespace:
-    with reading(path):
-        Path(path).stat()
-    reader = SimpleNamespace(**runpy.run_path(path))
-    if not hasattr(reader, "read"):
-        raise ConfigError(f"{path} has no function `read`. Write one that takes Files and returns an Export.")
-    return reader
 
 
 def _merged(exports: dict[str, Export]) -> Export:

@@ -17,7 +17,7 @@ from recaffe.data.sources import naming
 from recaffe.data.sources.canvas import Canvas, label_value
 from recaffe.data.sources.export import Export, Files, Found, Malformed, head_of, well_formed
 from recaffe.data.sources.masks import IGNORE, Mask, Named
-from recaffe.data.sources.pairing import pair_by_name
+from recaffe.data.sources.pairing import pair_by_name, pair_up
 from recaffe.errors import DataError, FormatError
 from recaffe.formats.files import read_bytes, read_text
 from recaffe.formats.lists import numbered_lines
@@ -25,20 +25,26 @@ from recaffe.formats.lists import numbered_lines
 TITLE = "YOLO"
 
 _SHAPE = re.compile(r"\d+(\.0*)?(\s+-?[01](\.\d*)?(e-?\d+)?){4,}")
+_NUMBERS = re.compile(r"\d+(\.0*)?([ \t]+[-.\de]+){4,}")
 _NAMES_KEY = re.compile(rb"(^|[\r\n]|\xbf)names\s*:")
 _NAME_LISTS = ("classes.txt", "obj.names")
 _SAMPLED_FILES = 200
 
 
 def recognises(files: Files) -> bool:
-    return any(_SHAPE.match(line) for line in _some_lines(_label_files(files)))
+    """Lines of other numbers, such as pixels, count only where nothing else could be the labels."""
+    lines = list(_some_lines(_label_files(files)))
+    return any(map(_SHAPE.match, lines)) or (any(map(_NUMBERS.match, lines)) and not pair_up(files).pairs)
 
 
 def read(files: Files) -> Export:
     """As Ultralytics has it, an image without a file shows only background, if others in its folder have one."""
     labels, description = _label_files(files), _description(files)
     if not any(len(line.split()) > 5 for path in labels for _, line in numbered_lines(path)):
-        raise DataError(f"{files.places[0]} has no polygons. Export it for segmentation, not for detection.")
+        raise DataError(
+            f"{files.places[0]} has only boxes in its .txt files, and no polygons. "
+            "Export it for segmentation, not for detection."
+        )
     settings = _settings(description) if description else {}
     with well_formed(description, TITLE):
         given = settings.get("names", {})
@@ -133,8 +139,12 @@ def _mask(path: Path | None, names: dict[int, str], image: Raster) -> Mask:
     for number, line in numbered_lines(path) if path else ():
         with well_formed(f"{path}:{number}", TITLE):
             index, *numbers = map(float, line.split())
-            if len(numbers) < 4 or len(numbers) % 2 or not np.abs(numbers).max() < 1.5 or not index.is_integer():
+            if len(numbers) < 4 or len(numbers) % 2 or not index.is_integer():
                 raise Malformed("a line needs a class's number, and then x and y from 0 to 1 for each point")
+            if not (largest := np.abs(numbers).max()) < 1.5:
+                raise Malformed(
+                    f"it holds {largest:g}, where x and y go from 0 to 1. Divide pixels by the image's sides"
+                )
             if names and index not in names:
                 raise Malformed(f"the class {index:g} has no name")
             points = np.reshape(numbers, (-1, 2)) * canvas.size[::-1]

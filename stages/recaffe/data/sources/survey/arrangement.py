@@ -13,8 +13,9 @@ from recaffe.data.sources.export import Export, Files
 from recaffe.data.sources.listings import assign_splits, find_split_lists, is_list
 from recaffe.data.sources.masks import read_mask
 from recaffe.data.sources.outside import outside_splits
-from recaffe.data.sources.readers.registry import read_export, refuse_unpaired
+from recaffe.data.sources.readers.registry import read_export
 from recaffe.data.sources.survey.census import better_fit
+from recaffe.data.sources.unpaired import refuse_unpaired
 from recaffe.errors import DataError, RecaffeError, listed
 
 VAL_FRACTION = 0.2

@@ -10,7 +10,7 @@ import numpy as np
 
 from recaffe.data.config import DatasetConfig
 from recaffe.data.dataset import SPLITS
-from recaffe.data.sources.bands import describe_bands
+from recaffe.data.sources.bands import checked_bands, describe_bands
 from recaffe.data.sources.class_table import MAX_CLASSES
 from recaffe.data.sources.export import Export
 from recaffe.data.sources.masks import BACKGROUND, BLANK, NODATA, Named, Value, canonical
@@ -74,7 +74,7 @@ def survey(
     config.masks_drawn_on = choices.masks_drawn_on or _drawn_on(censuses)
     encodings = Counter(f"blended {census.encoding}" if census.blended else census.encoding for census in censuses)
     sampled = [census.pair for census in censuses[:: math.ceil(len(censuses) / _SAMPLED_IMAGES)]]
-    bands = describe_bands(sampled, config, notes)
+    bands = (checked_bands if for_training else describe_bands)(sampled, config, notes)
     height, width = (int(side) for side in np.median([census.size for census in censuses], axis=0))
 
     censuses = _settle_classes(config, export, censuses, names, choices, notes)
