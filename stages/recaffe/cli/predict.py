@@ -1,8 +1,10 @@
-"""`recaffe predict`: a picture of labels for each image."""
+"""`recaffe predict`: a picture of labels for each image, and a table of them all."""
 
 import argparse
 from pathlib import Path
 
+from recaffe import process
+from recaffe.errors import listed
 from recaffe.segmentation.config import PredictionConfig
 
 
@@ -13,10 +15,22 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help="image files, or folders of them")
     parser.add_argument(
-        "--out", type=Path, required=True, metavar="DIR", help="gets palette PNGs or TIFFs of class indices"
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="gets PNGs or TIFFs of class indices, and a table",
     )
     parser.add_argument(
         "--overlays", "--overlay", action="store_true", help="also write NAME.overlay.jpg, for looking at"
+    )
+    parser.add_argument(
+        "--probabilities", action="store_true", help="also write NAME.probabilities.tif, with a band for each class"
+    )
+    parser.add_argument(
+        "--polygons",
+        action="store_true",
+        help="also write polygons.json, as COCO for CVAT and Label Studio; or NAME.geojson for an image on a map",
     )
     parser.add_argument("--flip", action="store_true", help="average with the prediction for the mirror image")
     parser.add_argument("--scales", type=scales, default=[1.0], metavar="0.75,1,1.25", help="average over these scales")
@@ -26,15 +40,26 @@ def main(arguments: list[str]) -> None:
     config = PredictionConfig(options.flip, options.scales, options.window)
 
     from recaffe.segmentation.model_folder import ModelCard
-    from recaffe.segmentation.prediction.planning import plan_outputs
+    from recaffe.segmentation.prediction.planning import Extras, plan_outputs
 
-    tasks = plan_outputs(options.images, options.out, ModelCard.read(options.model).bands, options.overlays)
+    extras = Extras(options.overlays, options.probabilities, options.polygons)
+    plan = plan_outputs(options.images, options.out, ModelCard.read(options.model).bands, extras)
 
     from recaffe.segmentation.prediction.files import predict_files
     from recaffe.segmentation.prediction.segmenter import Segmenter
 
-    predict_files(Segmenter.load(options.model, config, options.device), tasks, options.overlays)
-    print(f"Wrote {len(tasks):,} predictions to {options.out}")
+    model = Segmenter.load(options.model, config, options.device)
+    with process.handling({"SIGTERM": _interrupt}):  # So that a job that is cancelled still gets its table.
+        predict_files(model, plan)
+    table, *polygons = plan.documents
+    print(f"Wrote {len(plan.tasks):,} predictions to {options.out}")
+    print(f"{table} lists them, the least sure first.")
+    if polygons:
+        print(f"The polygons are in {listed(polygons, 3)}.")
+
+
+def _interrupt() -> None:
+    raise KeyboardInterrupt
 
 
 def scales(text: str) -> list[float]:

@@ -1,6 +1,5 @@
 """`recaffe predict` on files other than photographs."""
 
-import os
 import sys
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from rasterio.control import GroundControlPoint
 
 from recaffe.data.images import ArrayImage, TiffImage
 from recaffe.data.overlays import overlay
-from recaffe.segmentation.prediction import files, planning, segmenter, sources
+from recaffe.segmentation.prediction import planning, segmenter, sources, writing
 from recaffe.segmentation.prediction.label_tiffs import write_label_tiff
 from tests.data.drawing import exif, save
 from tests.data.geotiffs import PLACE, write_geotiff
@@ -24,6 +23,11 @@ from tests.segmentation.prediction.test_segmenter import load, predict
 VALUES, _ = bands.scene(2000, size=(50, 70))
 RGB = (VALUES[..., :3] >> 4).astype(np.uint8)
 WORLD_FILE = "0.5\n0\n0\n-0.5\n500000.25\n4599999.75\n"
+
+
+def pictures(folder):
+    """All that is there, but for the table and what it is made from."""
+    return sorted({path.name for path in Path(folder).iterdir()} - {"predictions.csv", ".recaffe"})
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +68,7 @@ def test_a_world_file_places_the_prediction(name, sidecar, model, images, recwar
     (images / sidecar).write_text(WORLD_FILE)
     for _ in range(2):
         assert predict(model, images, "--out", "out") == 0
-    assert (os.listdir("out"), recwarn.list) == (["a.tif"], [])
+    assert (pictures("out"), recwarn.list) == (["a.tif"], [])
     with rasterio.open("out/a.tif") as made:
         assert (made.transform, made.nodata) == (PLACE["transform"], 255)
 
@@ -93,7 +97,7 @@ def test_a_scene_is_read_by_windows_and_equals_its_array(options, band_model, im
     monkeypatch.setattr("recaffe.segmentation.prediction.admission.SAMPLE_SIDE", 100)
     for module in sources, segmenter:
         monkeypatch.setattr(module, "HELD_VALUES", 400_000)
-    monkeypatch.setitem(files.OVERLAY_SIDES, ".tif", 200)
+    monkeypatch.setitem(writing.OVERLAY_SIDES, ".tif", 200)
     assert predict(band_model, images, "--out", "out", "--window", 192, "--overlays") == 0
     assert max(sizes) <= 400_000
     np.testing.assert_array_equal(tifffile.imread("out/a.tif"), expected)
@@ -107,7 +111,7 @@ def test_a_plain_tiff_gives_a_png_unless_it_is_a_scene(model, images, monkeypatc
     save(images / "large.tif", RGB)
     monkeypatch.setattr(planning, "SCENE_PIXELS", 2000)
     assert predict(model, images, "--out", "out") == 0
-    assert sorted(os.listdir("out")) == ["large.tif", "small.png"]
+    assert pictures("out") == ["large.tif", "small.png"]
 
 
 def test_a_scene_that_is_cut_leaves_nothing_and_the_others_are_done(band_model, images, monkeypatch, capsys):
@@ -118,7 +122,7 @@ def test_a_scene_that_is_cut_leaves_nothing_and_the_others_are_done(band_model, 
     monkeypatch.setattr("recaffe.segmentation.prediction.admission.SAMPLE_SIDE", 100)
     assert predict(band_model, images, "--out", "out", "--window", 192, "--overlays") == 1
     assert "a.tif is a damaged" in capsys.readouterr().err
-    assert sorted(os.listdir("out")) == ["b.overlay.jpg", "b.tif"]
+    assert pictures("out") == ["b.overlay.jpg", "b.tif"]
 
 
 def test_the_decoders_remarks_do_not_reach_the_user(model, images, capfd):
@@ -148,8 +152,8 @@ def test_a_page_or_a_file_for_each_band_is_one_image(band_model, images):
     for number in range(2):
         tifffile.imwrite(images / f"whole_{number:04}.tif", VALUES, photometric="minisblack", planarconfig="contig")
     assert predict(band_model, images, "--out", "out") == 0
-    assert sorted(os.listdir("out")) == ["case_007.png", "pages.png", "whole_0000.png", "whole_0001.png"]
-    for path in Path("out").iterdir():
+    assert pictures("out") == ["case_007.png", "pages.png", "whole_0000.png", "whole_0001.png"]
+    for path in Path("out").glob("*.png"):
         np.testing.assert_array_equal(Image.open(path), load(band_model).predict(images / "case_007_0000.png"))
 
 
@@ -165,7 +169,7 @@ def test_only_an_earlier_prediction_is_overwritten(model, images, capsys):
     before = write_geotiff(images / "a.tif", RGB).read_bytes()
     for _ in range(2):
         assert predict(model, images, "--out", images / "out") == 0
-    assert os.listdir(images / "out") == ["a.tif"]
+    assert pictures(images / "out") == ["a.tif"]
     mask = write_geotiff(Path("masks/a.tif"), RGB[..., 0]).read_bytes()
     for out in images, "masks":
         assert predict(model, images / "a.tif", "--out", out) == 1

@@ -1,5 +1,10 @@
+import copy
+import io
 import os
 import shutil
+import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -72,7 +77,8 @@ def test_flip_averaging_treats_an_image_and_its_mirror_alike(model, image):
 def test_the_command_mirrors_the_folders_with_palette_pngs(model, photos, image, tmp_path):
     assert predict(model, photos, "--out", tmp_path / "out", "--overlays") == 0
     written = sorted(path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*.*"))
-    assert written == ["a.overlay.jpg", "a.png", "day 2/a.v2.overlay.jpg", "day 2/a.v2.png"]
+    shown = [name for name in written if not name.startswith(".recaffe")]
+    assert shown == ["a.overlay.jpg", "a.png", "day 2/a.v2.overlay.jpg", "day 2/a.v2.png", "predictions.csv"]
     with Image.open(tmp_path / "out/a.png") as picture:
         assert picture.mode == "P"
         np.testing.assert_equal(np.asarray(picture), load(model).predict(image))
@@ -110,9 +116,53 @@ def test_one_model_serves_several_threads(model, image):
         np.testing.assert_equal(list(threads.map(segmenter.predict, images)), expected)
 
 
+def test_threads_of_several_sizes_start_on_a_cold_net_and_never_meet_in_it(model, image, monkeypatch):
+    sizes = [(20, 90), (95, 31), (64, 64), (200, 150), (33, 47), (130, 260)] * 3
+    images = [np.tile(image, (3, 3, 1))[:height, :width] for height, width in sizes]
+    expected = list(map(load(model, window=128).probabilities, images))
+    first = load(model, window=128)
+    segmenters, start = [first, recaffe.Segmenter(first.net, first.card, first.config)], threading.Barrier(6)
+    compute, inside, crowds = first.net.compute, [], []
+
+    def watched(*given):
+        inside.append(None)
+        time.sleep(0.001)
+        crowds.append(len(inside))
+        scores = compute(*given)
+        inside.pop()
+        return scores
+
+    def work(number):
+        start.wait(60)
+        with [torch.inference_mode, torch.enable_grad, torch.no_grad][number % 3]():
+            return segmenters[number % 2].probabilities(images[number])
+
+    monkeypatch.setattr(first.net, "compute", watched)
+    with ThreadPoolExecutor(6) as threads:
+        np.testing.assert_equal(list(threads.map(work, range(len(images)))), expected)
+    assert max(crowds) == 1
+
+
+def test_a_model_loads_and_predicts_off_the_main_thread_without_a_terminal(model, photos, image, monkeypatch):
+    for name in "stdin", "stdout", "stderr":  # As in a notebook, they have no file descriptor.
+        monkeypatch.setattr(sys, name, io.StringIO())
+    with ThreadPoolExecutor(1) as thread:
+        labels = thread.submit(lambda: copy.deepcopy(load(model)).predict(photos / "a.png")).result()
+    np.testing.assert_equal(labels, load(model).predict(image))
+    assert sys.stdout.getvalue() == sys.stderr.getvalue() == ""
+
+
+def test_a_model_says_what_it_is(model, band_model):
+    assert repr(load(model, window=256, flip=True, scales=[1, 1.5])) == (
+        "<Segmenter of photographs into 5 classes (background, disc, ring, triangle, cross), "
+        "on cpu, window 256, flip, scales [1, 1.5]>"
+    )
+    assert "of bands 1 (0 to 4000)" in repr(load(band_model))
+
+
 def test_earlier_predictions_inside_the_input_folder_are_not_inputs(model, photos):
     for _ in range(2):
-        assert predict(model, photos, "--out", photos / "out", "--overlays") == 0
+        assert predict(model, photos, "--out", photos / "out", "--overlays", "--probabilities", "--polygons") == 0
     assert not (photos / "out/out").exists()
 
 

@@ -16,8 +16,8 @@ from recaffe.errors import FormatError
 from recaffe.formats.files import output_file
 
 TILE = 256
-_MAKER = "recaffe"
-_CLASSIC_BYTES = 2**31
+MAKER = "recaffe"
+CLASSIC_BYTES = 2**31
 """Half of what a TIFF can hold, which leaves room for padded tiles."""
 
 
@@ -34,7 +34,7 @@ def write_label_tiff(
     ignored = ignore_label_for(len(palette))
     dtype = np.min_scalar_type(ignored)
     colours = colourise(np.arange(ignored + 1), palette).T.astype(np.uint16) * 257
-    is_big = sum(math.prod(image.size) for image in images) * dtype.itemsize > _CLASSIC_BYTES
+    is_big = sum(math.prod(image.size) for image in images) * dtype.itemsize > CLASSIC_BYTES
     is_stack = len(images) > 1  # ImageJ opens no tiles.
     with output_file(path) as partial:
         with tifffile.TiffWriter(partial, bigtiff=is_big, ome=False) as file:
@@ -47,7 +47,7 @@ def write_label_tiff(
                     compression="zlib",
                     photometric="palette",
                     colormap=colours,
-                    software=_MAKER,
+                    software=MAKER,
                     metadata=None,
                     maxworkers=1,
                     extratags=[*geo_tags(image), (GDAL_NODATA, "s", 0, str(ignored), False)],
@@ -56,13 +56,16 @@ def write_label_tiff(
             copy_sidecar(sidecar_of, partial)
 
 
-def is_label_tiff(path: Path) -> bool:
-    """Whether the file has the mark that `write_label_tiff` leaves."""
+def is_marked_tiff(path: Path, mark: str = MAKER) -> bool:
+    """Whether the file names this as its software."""
+    if not path.is_file():
+        return False
+
     import tifffile
 
     try:
         with whole_or_refused(path), tifffile.TiffFile(path) as file:
-            return file.pages.first.software == _MAKER
+            return file.pages.first.software == mark
     except FormatError:
         return False
 

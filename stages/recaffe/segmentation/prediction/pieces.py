@@ -17,6 +17,10 @@ class Piece(NamedTuple):
     region: Window
     channels: np.ndarray
     labels: np.ndarray
+    confidence: np.ndarray | None = None
+    """h×w: the probability of each pixel's label."""
+    probabilities: np.ndarray | None = None
+    """C×h×w. Both are float32, with NaN where there is no data."""
 
 
 def strips(pieces: Iterable[Piece]) -> Iterator[np.ndarray]:

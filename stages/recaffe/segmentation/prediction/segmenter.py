@@ -1,9 +1,12 @@
 """Segmenting an image of any size. Scoring runs on the same code."""
 
 import math
+import threading
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
+from typing import Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -12,7 +15,7 @@ from torch.nn import functional as F
 
 from recaffe.data.dataset import ignore_label_for
 from recaffe.data.images import Window
-from recaffe.errors import FormatError
+from recaffe.errors import FormatError, listed
 from recaffe.formats.files import PathLike
 from recaffe.layers.preprocessing import Preprocessing
 from recaffe.layers.transfer import to_device
@@ -30,11 +33,20 @@ BLOB_BUDGET = 25_000_000
 USUAL_SIDE = 640
 """Images up to this size, such as PASCAL VOC's, are worth four times that budget for a single pass."""
 
+Detail = Literal["labels", "confidence", "probabilities"]
+"""How much a piece holds. Each includes those before it."""
+
+_NET_LOCKS: WeakKeyDictionary[Network, threading.Lock] = WeakKeyDictionary()
+"""A pass fills a net's caches of plans and packed weights, so threads take turns. A lock within a Segmenter would not
+cover two that share a net, and could not be copied."""
+
 
 class Segmenter:
     """
     model = recaffe.Segmenter.load("artifacts/train")
     labels = model.predict("photo.jpg")
+
+    Several threads may use one Segmenter at once.
     """
 
     def __init__(self, net: Network, card: ModelCard, config: PredictionConfig | None = None) -> None:
@@ -48,6 +60,16 @@ class Segmenter:
     def load(cls, folder: PathLike, config: PredictionConfig | None = None, device: str = "auto") -> "Segmenter":
         return cls(*load_model(folder, choose_device(device)), config)
 
+    def __repr__(self) -> str:
+        takes = f"bands {self.card.bands}" if self.card.bands else "photographs"
+        settings = [f"window {self.window}", *["flip"] * self.config.flip]
+        if list(self.config.scales) != [1]:
+            settings.append(f"scales {list(self.config.scales)}")
+        return (
+            f"<Segmenter of {takes} into {len(self.classes)} classes ({listed(self.classes, 12)}), "
+            f"on {self.net.context.device}, {', '.join(settings)}>"
+        )
+
     def predict(self, image: Given) -> np.ndarray:
         """H×W class indices, with `ignore_label` where the image has no data. A stack gives pages×H×W.
 
@@ -57,27 +79,58 @@ class Segmenter:
         pages = [whole(self.pieces(source)) for source in sources_of(image, self.card.bands)]
         return np.stack(pages) if pages[1:] else pages[0]
 
+    def probabilities(self, image: Given) -> np.ndarray:
+        """C×H×W float32, in the order of `classes`, with NaN where there is no data. A stack gives pages×C×H×W.
+
+        `image` is what `predict` takes.
+        """
+        pages = []
+        for source in sources_of(image, self.card.bands):
+            pages.append(page := np.empty((len(self.classes), *source.size), np.float32))
+            for piece in self.pieces(source, "probabilities"):
+                page[:, *piece.region] = piece.probabilities
+        return np.stack(pages) if pages[1:] else pages[0]
+
     def labels(self, channels: np.ndarray) -> np.ndarray:
         """H×W class indices, for an image as conversion stores it."""
         return whole(self.pieces(Source.held(channels)))
 
     def scores(self, channels: np.ndarray) -> Iterator[tuple[Window, Tensor]]:
         """Regions that cover a stored image once, each with its C×h×w scores, whose softmax gives the probabilities."""
-        for rows, columns in product(*grid(channels.shape[:2], self.window, self.card.size_multiple)):
+        for rows, columns in product(*self.grid(channels.shape[:2])):
             yield (rows.kept, columns.kept), self._kept_scores(channels[rows.seen, columns.seen], rows, columns)
 
-    def pieces(self, source: Source) -> Iterator[Piece]:
+    def grid(self, size: tuple[int, ...]) -> tuple[list[Span], list[Span]]:
+        """The windows for an image of this size, down and across."""
+        return grid(size, self.window, self.card.size_multiple)
+
+    def pieces(self, source: Source, detail: Detail = "labels") -> Iterator[Piece]:
         for rows, columns, channels, missing in self._windows(source):
             kept = within(rows.kept, rows.seen), within(columns.kept, columns.seen)
-            labels = np.full(channels[kept].shape[:2], self.ignore_label, np.min_scalar_type(self.ignore_label))
-            if missing is None or not missing[kept].all():
-                best = best_class(self._kept_scores(channels, rows, columns)).cpu().numpy()
-                np.copyto(labels, best, "unsafe", True if missing is None else ~missing[kept])
-            yield Piece((rows.kept, columns.kept), channels[kept], labels)
+            size, gaps = channels[kept].shape[:2], None if missing is None else missing[kept]
+            if gaps is not None and gaps.all():
+                best, *measures = self._unknown(size, detail)
+            else:
+                best, *measures = _verdict(self._kept_scores(channels, rows, columns), detail)
+                if gaps is not None:
+                    best[gaps] = self.ignore_label
+                    for measure in measures:
+                        measure[..., gaps] = np.nan
+            labels = best.astype(np.min_scalar_type(self.ignore_label), order="C")
+            yield Piece((rows.kept, columns.kept), channels[kept], labels, *measures)
+
+    def _unknown(self, size: tuple[int, ...], detail: Detail) -> list[np.ndarray]:
+        """The verdict on a window that has no data. It takes no memory."""
+        nan = np.float32("nan")
+        shapes = {"labels": [], "confidence": [size], "probabilities": [size, (len(self.classes), *size)]}[detail]
+        return [
+            np.broadcast_to(self.ignore_label, size),
+            *(np.broadcast_to(nan, shape) for shape in shapes),
+        ]
 
     def _windows(self, source: Source) -> Iterator[tuple[Span, Span, np.ndarray, np.ndarray | None]]:
         """Neighbours are read together, since a TIFF in strips is decoded from edge to edge for any part of a row."""
-        down, across = grid(source.size, self.window, self.card.size_multiple)
+        down, across = self.grid(source.size)
         together = max(HELD_VALUES // self._values_read(self.window), 1)
         for rows, first in product(down, range(0, len(across), together)):
             group = across[first : first + together]
@@ -103,7 +156,8 @@ class Segmenter:
         return total[0].clamp_(min=1e-30).log_()
 
     def _forward(self, x: Tensor) -> Tensor:
-        return self._preprocessing.through(lambda padded: self.net.compute({"data": padded}, ["score"])["score"], x)
+        with _NET_LOCKS.setdefault(self.net, threading.Lock()):
+            return self._preprocessing.through(lambda padded: self.net.compute({"data": padded}, ["score"])["score"], x)
 
     def _affordable_window(self) -> int:
         for side in range(2048, 256, -128):
@@ -133,6 +187,18 @@ def load_model(folder: PathLike, device: torch.device) -> tuple[Network, ModelCa
 def best_class(scores: Tensor) -> Tensor:
     """Ties go to the lowest index. `max` is several times quicker than `argmax` along the first axis."""
     return scores.max(0).indices
+
+
+def _verdict(scores: Tensor, detail: Detail) -> list[np.ndarray]:
+    """The labels, and then as much of their confidence and all probabilities as `detail` asks for."""
+    highest, best = scores.max(0)
+    parts = [best]
+    if detail != "labels":
+        odds = (scores.float() - highest).exp_()
+        parts.append(confidence := odds.sum(0).reciprocal_())
+        if detail == "probabilities":
+            parts.append(odds.mul_(confidence))
+    return [part.cpu().numpy() for part in parts]
 
 
 def _resized(x: Tensor, size: "list[int] | torch.Size") -> Tensor:

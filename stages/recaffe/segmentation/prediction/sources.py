@@ -43,8 +43,9 @@ class Source:
         return cls(image.size, partial(read_channels, image, bands))
 
 
-def is_small(images: list[Raster]) -> bool:
-    return sum(math.prod(image.size) * max(image.band_count, CHANNELS) for image in images) <= HELD_VALUES
+def is_small(images: list[Raster], planes: int = 0) -> bool:
+    """Whether they can be held at once, and so can that many values for each of their pixels."""
+    return sum(math.prod(image.size) * max(image.band_count, CHANNELS, planes) for image in images) <= HELD_VALUES
 
 
 def sources_of(given: Given, bands: Bands | None) -> Iterator[Source]:
