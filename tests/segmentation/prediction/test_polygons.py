@@ -1,6 +1,7 @@
 """`recaffe predict --polygons`."""
 
 import json
+import os
 import shutil
 import sys
 from dataclasses import replace
@@ -220,13 +221,16 @@ def test_coordinates_that_lie_off_the_earth_are_named_and_the_others_are_done(ba
     assert pictures("out") == ["a.tif", "b.geojson", "b.tif"]
 
 
-@pytest.mark.parametrize("fault", ["page of a stack", "`geo` extra"])
+@pytest.mark.parametrize("fault", ["page of a stack", "`geo` extra", "UTF-8"])
 def test_what_polygons_cannot_do_is_refused_before_predicting(fault, band_model, monkeypatch, capsys):
     write_geotiff(Path("in/a.tif"), VALUES)
     if "geo" in fault:
         monkeypatch.setitem(sys.modules, "rasterio", None)
+    elif "UTF" in fault:
+        Path("in/a.tif").rename(os.fsdecode(b"in/\xff.tif"))
+        monkeypatch.setattr(sys, "stderr", sys.stdout)  # Which escapes such a name, as a real stderr does.
     else:
         tifffile.imwrite("in/b.tif", [bands.scene(0)[0]] * 2, photometric="minisblack", planarconfig="contig")
     assert predict(band_model, "in", "--out", "out", "--polygons") == 1
-    assert fault in capsys.readouterr().err
+    assert fault in "".join(capsys.readouterr())
     assert not Path("out").exists()

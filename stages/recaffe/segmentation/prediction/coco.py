@@ -13,7 +13,6 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from recaffe.data.images import Window
-from recaffe.data.sources.survey.names import is_background
 from recaffe.formats.files import output_file, read_text
 from recaffe.segmentation.prediction.outlines import polygons
 
@@ -30,6 +29,13 @@ class Outlined(NamedTuple):
     """What `write_outlines` wrote for it."""
 
 
+def drawn_classes(classes: Iterable[str]) -> dict[int, str]:
+    """By their labels. Background is what no polygon covers, for `init` as for the tools."""
+    from recaffe.data.sources.survey.names import is_background  # Loads all the readers.
+
+    return {label: name for label, name in enumerate(classes) if not is_background(name)}
+
+
 def write_outlines(path: Path, size: tuple[int, ...], read: Callable[[Window], np.ndarray], drawn: list[int]) -> None:
     """One image's polygons for the labels `drawn`, a line each. `read` gives a part of its labels."""
     with output_file(path) as partial, partial.open("w", encoding="utf-8") as file:
@@ -44,7 +50,7 @@ def write_coco(path: Path, images: Sequence[Outlined]) -> None:
     """Holds the polygons of one image at a time."""
     names = dict.fromkeys(name for image in images for name in image.classes)
     ids = {name: number for number, name in enumerate(names, start=1)}
-    categories = ({"id": ids[name], "name": name, "supercategory": ""} for name in names if not is_background(name))
+    categories = ({"id": ids[name], "name": name, "supercategory": ""} for name in drawn_classes(names).values())
     entries = (
         {"id": number, "file_name": image.file_name, "height": image.size[0], "width": image.size[1]}
         for number, image in enumerate(images, start=1)

@@ -1,8 +1,9 @@
 """Predictions as polygons on a map. GDAL traces them, a row of pixels at a time."""
 
+import textwrap
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -42,9 +43,10 @@ def write_geojson(path: Path, label_tiff: Path, names: Mapping[int, str], image:
         try:
             with rasterio.transform.get_transformer(points or placed.transform)() as transformer:
                 write_list(file, "features", _features(regions, names, transformer, crs))
-        except rasterio._err.CPLE_BaseError as error:
+        except (rasterio._err.CPLE_BaseError, ArithmeticError) as error:
+            reason = textwrap.shorten(str(error), 70, placeholder="…")  # It may quote the whole projection.
             raise DataError(
-                f"{image} has coordinates that give no longitude and latitude ({error}). "
+                f"{image} has coordinates that give no longitude and latitude ({reason}). "
                 "Mend its projection, or leave out --polygons."
             ) from None
         file.write("}\n")
@@ -52,23 +54,37 @@ def write_geojson(path: Path, label_tiff: Path, names: Mapping[int, str], image:
 
 def _features(
     regions: Iterator[tuple[dict[str, Any], int]], names: Mapping[int, str], transformer: Any, crs: Any
-) -> Iterable[dict[str, Any]]:
-    warp = from_extra("rasterio.warp", "geo")
-    while batch := [(list(map(np.array, shape["coordinates"])), label) for shape, label in islice(regions, _BATCH)]:
-        shapes = [{"type": "Polygon", "coordinates": _on_map(rings, transformer)} for rings, _ in batch]
-        if crs:
-            shapes = warp.transform_geom(crs, _DEGREES, shapes, precision=_DECIMALS)
+) -> Iterator[dict[str, Any]]:
+    while batch := [(_rings(shape), label) for shape, label in islice(regions, _BATCH)]:
+        shapes = _placed([rings for rings, _ in batch], transformer, crs)
         for (rings, label), shape in zip(batch, shapes, strict=True):
             outer, *holes = (abs(signed_area(ring)) for ring in rings)
             properties = {"class": names[label], "label": label, "pixels": round(outer - sum(holes))}
             yield {"type": "Feature", "properties": properties, "geometry": _wound(shape)}
 
 
-def _on_map(rings: list[np.ndarray], transformer: Any) -> list[list[list[float]]]:
-    rings = list(map(_with_short_edges, rings))
+def _placed(regions: list[list[np.ndarray]], transformer: Any, crs: Any) -> Iterator[dict[str, Any]]:
+    """All points go together, since each call to GDAL takes milliseconds to set a projection up."""
+    warp = from_extra("rasterio.warp", "geo")
+    rings = list(chain.from_iterable(regions))
     columns, rows = np.vstack(rings).T
-    points = np.column_stack(transformer.xy(rows, columns, offset="ul"))
-    return [ring.tolist() for ring in np.vsplit(points, np.cumsum([len(ring) for ring in rings[:-1]], dtype=int))]
+    own = shown = np.column_stack(transformer.xy(rows, columns, offset="ul"))
+    if crs:
+        shown = np.column_stack(warp.transform(crs, _DEGREES, *own.T)).round(_DECIMALS)
+    if not np.isfinite(shown).all():
+        raise ArithmeticError("a point lies outside the projection")
+    ends = np.cumsum([len(ring) for ring in rings])[:-1]
+    pairs = zip(np.vsplit(own, ends), np.vsplit(shown, ends), strict=True)
+    for region in regions:
+        own_rings, shown_rings = zip(*islice(pairs, len(region)), strict=True)
+        crosses_antimeridian = crs and crs.is_projected and abs(np.diff(shown_rings[0][:, 0])).max() > 180
+        chosen = own_rings if crosses_antimeridian else shown_rings
+        shape = {"type": "Polygon", "coordinates": [ring.tolist() for ring in chosen]}
+        yield warp.transform_geom(crs, _DEGREES, shape, precision=_DECIMALS) if crosses_antimeridian else shape
+
+
+def _rings(shape: dict[str, Any]) -> list[np.ndarray]:
+    return [_with_short_edges(np.array(ring)) for ring in shape["coordinates"]]
 
 
 def _with_short_edges(ring: np.ndarray) -> np.ndarray:

@@ -121,9 +121,13 @@ def _check_polygons(tasks: list[Task]) -> None:
             f"Polygons cannot name a page of a stack, such as {listed(stacks)}. "
             "Save each page as a file of its own, or leave out --polygons."
         )
-    if placed := next((task for task in tasks if task.is_placed), None):
-        with located(f"{placed.files[0]} has coordinates, so its polygons are GeoJSON"):
+    for task in (task for task in tasks if task.is_placed):
+        with located(f"{task.files[0]} has coordinates, so its polygons are GeoJSON"):
             from_extra("rasterio", "geo")
+            try:
+                str(task.output).encode()
+            except UnicodeEncodeError:
+                raise DataError("GDAL opens only paths that are UTF-8. Rename it, or its folder.") from None
 
 
 def _images(inputs: Iterable[Path], out: Path) -> Iterator[tuple[Path, Path]]:

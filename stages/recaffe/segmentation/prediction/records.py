@@ -28,7 +28,7 @@ class Record:
 
 
 class Records:
-    """Each is a file of its own, so that a killed run loses none, and several runs can share the folder."""
+    """Each is a file of its own, so that a killed run loses none of those that it finished."""
 
     def __init__(self, out: Path) -> None:
         self.out, self._folder = out, out / FOLDER

@@ -194,7 +194,7 @@ def _verdict(scores: Tensor, detail: Detail) -> list[np.ndarray]:
     highest, best = scores.max(0)
     parts = [best]
     if detail != "labels":
-        odds = (scores.float() - highest).exp_()
+        odds = (scores.float() - highest).clamp_(min=-60).exp_()  # Underflow is ten times slower.
         parts.append(confidence := odds.sum(0).reciprocal_())
         if detail == "probabilities":
             parts.append(odds.mul_(confidence))

@@ -7,8 +7,7 @@ import numpy as np
 
 from recaffe.data.images import Raster, TiffImage, Window, open_image
 from recaffe.data.overlays import made_by_recaffe, write_label_png, write_picture
-from recaffe.data.sources.survey.names import is_background
-from recaffe.segmentation.prediction.coco import write_outlines
+from recaffe.segmentation.prediction.coco import drawn_classes, write_outlines
 from recaffe.segmentation.prediction.geojson import write_geojson
 from recaffe.segmentation.prediction.label_tiffs import is_marked_tiff, write_label_tiff
 from recaffe.segmentation.prediction.pieces import Overview, Piece, strips, whole
@@ -57,9 +56,7 @@ class Writer:
             self._write_polygons(task, sizes[0], labels, tallies[0])
 
     def _write_polygons(self, task: Task, size: tuple[int, int], labels: np.ndarray | None, tally: Tally) -> None:
-        """Background is what no polygon covers."""
-        classes = enumerate(self._model.classes)
-        drawn = {label: name for label, name in classes if tally.pixels[label] and not is_background(name)}
+        drawn = {label: name for label, name in drawn_classes(self._model.classes).items() if tally.pixels[label]}
         if task.is_placed:
             with self.records.writing(task.geojson) as partial:
                 write_geojson(partial, task.output, drawn, task.files[0])
