@@ -85,6 +85,9 @@ class Courier:
 
     def close(self, outbox: Outbox, cover: Cover) -> None:
         with _unless_refused():
+            for key, value in cover.last_tags.items():
+                self._client.set_tag(cover.run.id, key, value)
+        with _unless_refused():
             if cover.error:
                 self._client.set_tag(cover.run.id, "error", cover.error)
             self._client.set_terminated(cover.run.id, cover.status, cover.ended)

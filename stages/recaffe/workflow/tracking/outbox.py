@@ -49,6 +49,8 @@ class Cover:
     tags: dict[str, str] = field(default_factory=dict)
     first_tags: dict[str, str] = field(default_factory=dict)
     """These say where the run began, so a later stretch leaves them alone."""
+    last_tags: dict[str, str] = field(default_factory=dict)
+    """These say how it came out, and are sent at its end."""
     dataset: tuple[str, str] | None = None
     """Its name and digest."""
     is_open: bool = False

@@ -71,6 +71,9 @@ class MlflowTracker(Outbox):
         self._send()
         self._sender.start()
 
+    def tag_at_end(self, tags: Mapping[str, Any]) -> None:
+        self._cover.last_tags |= _as_text(tags)
+
     def close(self, status: str, error: str = "") -> None:
         cover = self._cover
         try:
