@@ -120,6 +120,11 @@ def edit(path, old, new):
     path.write_text(text.replace(old, new))
 
 
+def score_by(root, expression):
+    """Makes a toy training's score that function of its `config`."""
+    edit(root / "stages/train.py", "'rate': config.solver.base_lr", f"'rate': {expression}")
+
+
 def builds(root):
     """The toy stages that have run since the last call."""
     log = root / "builds.log"

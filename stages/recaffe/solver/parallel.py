@@ -35,12 +35,12 @@ def ranks() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
-def launch(processes: int, python_arguments: Sequence[str]) -> None:
+def launch(processes: int, python_arguments: Sequence[str], **variables: str) -> None:
     """Runs `python ARGUMENTS` in that many processes on this machine, which share its cores."""
     threads = max(torch.get_num_threads() // processes, 1)
     torchrun = [sys.executable, "-c", _TORCHRUN, f"--nproc-per-node={processes}", "--nnodes=1"]
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "--no-python"]
-    environment = {**os.environ, "OMP_NUM_THREADS": str(threads)}
+    environment = {**os.environ, **variables, "OMP_NUM_THREADS": str(threads)}
     with subprocess.Popen([*torchrun, sys.executable, *python_arguments], env=environment) as job:
         try:
             job.wait()

@@ -9,8 +9,6 @@ from pathlib import Path
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
 from recaffe import process
@@ -20,10 +18,12 @@ from recaffe.workflow import config, ranks
 from recaffe.workflow.job import Job
 from recaffe.workflow.pipeline import STAGES
 from recaffe.workflow.places import LOCAL, Places, shown
+from recaffe.workflow.plans import Plan, checked_overrides
 from recaffe.workflow.resolved import RESOLVED, changes_since, resolved_text
 from recaffe.workflow.scripts import Scripts
 from recaffe.workflow.stage import Build
-from recaffe.workflow.sweeps import SCORED, listed_values, new_folder, open_sweep, run_and_score
+from recaffe.workflow.studies import study_arguments
+from recaffe.workflow.sweeps import SCORED, new_folder, open_sweep, run_and_score
 from recaffe.workflow.tracking.delivery import catch_up
 from recaffe.workflow.trainings import Trainings
 from recaffe.workflow.workspace.manifest import check_workspace, tell_of_other_build
@@ -64,7 +64,7 @@ def run_stage(script: str, build: Build) -> None:
         if sys.argv[1:2] == [ranks.FLAG]:
             ranks.work_as_described(places, scripts, build, sys.argv[2])
             return
-        overrides = _checked_overrides(root)
+        overrides = checked_overrides(root, [word for word in sys.argv[1:] if "=" in word and word[0] != "-"])
         config.register(root)  # A mistake in params.yaml opens no sweep.
         sweep, sweeping = None, bool(SWEEP_FLAGS & set(sys.argv))
         if ranks.launched() and (sweeping or stage != "train"):
@@ -74,7 +74,10 @@ def run_stage(script: str, build: Build) -> None:
         elif sweeping:
             raise ConfigError("A sweep leaves artifacts/ to DVC. Remove tracked= from the command.")
         if sweeping:
-            sweep = stack.enter_context(open_sweep(places, stage, overrides))
+            plan = Plan.of(root, overrides)
+            sweep = stack.enter_context(open_sweep(places, scripts, stage, plan))
+            if plan.is_study:
+                sys.argv[1:] = study_arguments(plan, sys.argv[1:])
         folder = str(sweep.folder if sweep else new_folder(places))
         config.register(root, {"job": {"name": stage}, "run": {"dir": folder}, "sweep": {"dir": folder}})
 
@@ -114,20 +117,6 @@ def _check_lasting(job: Job) -> None:
                 f"{key} is {shown(Path(path))}, but what is in scratch/ and artifacts/ gets replaced or deleted. "
                 f"Copy its folder into data/, `dvc add` the copy, and set {key} to that."
             )
-
-
-def _checked_overrides(root: Path) -> list[Override]:
-    """Those on the command line. Hydra would refuse a wrong name too, but by advising to add it with a plus."""
-    words = [word for word in sys.argv[1:] if "=" in word and not word.startswith("-")]
-    overrides = OverridesParser.create().parse_overrides(words)
-    for override in overrides:
-        key = override.key_or_group
-        if key in config.GROUPS:
-            for name in listed_values(override):
-                config.check_preset(root, key, name)
-        elif not key.startswith("hydra"):
-            config.check_key(key)
-    return overrides
 
 
 def _run_alone(job: Job, stage: str, build: Build) -> None:

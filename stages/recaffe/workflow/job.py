@@ -43,6 +43,8 @@ class Job:
     digests: dict[str, Digests] = field(default_factory=dict)
     absent: dict[str, str] = field(default_factory=dict)
     """For the stages that cannot run on this machine, what they lack."""
+    rank_variables: dict[str, str] = field(default_factory=dict)
+    """For the environment of the processes that train it, if there are several."""
 
     @cached_property
     def values(self) -> dict[str, Any]:

@@ -39,7 +39,8 @@ def launch(job: Job, out: Path, outbox: Outbox) -> None:
     fields = {"settings": job.settings, "fingerprints": job.fingerprints, "digests": job.digests}
     paths = {"folder": str(job.folder), "out": str(out), "outbox": str(outbox.folder)}
     write_json(description, {"job": fields, "sweep": job.sweep and asdict(job.sweep), "leader": os.getpid(), **paths})
-    parallel.launch(job.config.processes, [str(job.places.root / "stages" / "train.py"), FLAG, str(description)])
+    arguments = [str(job.places.root / "stages" / "train.py"), FLAG, str(description)]
+    parallel.launch(job.config.processes, arguments, **job.rank_variables)
 
 
 def work_as_described(places: Places, builder: Builder, build: Build, description: str) -> None:

@@ -2,7 +2,6 @@
 
 import gc
 import json
-import math
 import os
 import secrets
 import shlex
@@ -10,27 +9,32 @@ import sys
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from copy import deepcopy
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from statistics import fmean
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.types import Override, ValueType
 
 from recaffe.errors import ConfigError, RecaffeError, TrainingError
 from recaffe.formats.files import read_json, read_text, write_json
 from recaffe.segmentation.model_folder import WEIGHTS
+from recaffe.workflow import studies, summary
 from recaffe.workflow.config import chosen_digest
 from recaffe.workflow.digests import value_digest
-from recaffe.workflow.job import Job
+from recaffe.workflow.job import Builder, Job
+from recaffe.workflow.outcomes import REPEAT_KEYS, Outcome, forget_outcomes, read_outcomes
 from recaffe.workflow.places import Places
+from recaffe.workflow.plans import Plan
+from recaffe.workflow.ranking import rankings
+from recaffe.workflow.sharing import Machine, own_gpus
+from recaffe.workflow.titles import key_of, short_title
 from recaffe.workflow.tracking.outbox import RunName
 from recaffe.workflow.tracking.tracker import mlflow_run
-from recaffe.workflow.winners import key_of, passing_start, ranking, short_title
+from recaffe.workflow.winners import passing_start, recipe_digest
 
 SCORED = ("train", "score")
-OUTCOME = "outcome.json"
 
 
 def new_folder(places: Places) -> Path:
@@ -51,98 +55,114 @@ class Sweep:
 
     stage: str
     folder: Path
-    swept_keys: list[str]
-    size: int
-    """The number of jobs, or 0 if the command line does not tell."""
-    threads_chosen: bool
+    fixed_keys: list[str]
+    """Those that the command gives one value."""
+    repeats: list[dict[str, int]]
+    """The seeds and folds that each of Hydra's jobs runs in turn. Outside a study, it runs once, as it is."""
+    machine: Machine | None
     run_name: RunName
 
-    def run(self, job: Job) -> float | None:
-        """Runs a job, and writes down how it ended. Returns its score, for Hydra's sweepers to optimise."""
-        hydra = HydraConfig.get()
-        number, overrides = hydra.job.num, list(hydra.overrides.task)
-        title = short_title([word for word in overrides if key_of(word) in self.swept_keys])
-        job.title = f"{number}: {title}"
-        job.sweep = self.run_name
-        self._share_cores(hydra)
-        score, failure, start = None, None, None
+    def run(self, asked: Job) -> float:
+        """Runs one of Hydra's jobs. Returns its mean score, for a sweeper to optimise."""
+        hydra, scores = HydraConfig.get(), []
+        if self.machine:
+            self.machine.enter()
+        for turn, repeat in enumerate(self.repeats):
+            words = [f"{key}={value}" for key, value in repeat.items()]
+            job = Job(asked.places, asked.builder, deepcopy(asked.settings) | repeat, asked.folder / "_".join(words))
+            outcome = self._attempt(job, hydra.job.num, [*hydra.overrides.task, *words])
+            outcome.save(self.folder, turn)
+            _free_memory()
+            if outcome.score is None:
+                return studies.FAILED_SCORE
+            scores.append(outcome.score)
+        return fmean(scores)
+
+    def _attempt(self, job: Job, number: int, overrides: list[str]) -> Outcome:
+        setting = [word for word in overrides if key_of(word) not in REPEAT_KEYS]
+        repeat = {key: job.settings[key] for key in (*REPEAT_KEYS, "folds") if key in job.settings}
+        outcome = Outcome(number, setting, self._title(setting), **repeat)
+        job.title, job.sweep = f"{number}: {self._title(overrides)}", self.run_name
         try:
-            if job.settings["chain"] and number > 0:
-                job.settings["model"]["weights"] = os.path.relpath(self._model_of(number - 1), job.places.root)
-            score, start = run_and_score(job, self.stage), passing_start(job)
+            if job.settings["chain"]:
+                self._link(job, outcome)
+            if self.stage in SCORED:
+                outcome.images = _scored_images(job, outcome.folds)
+                outcome.recipe, outcome.start = recipe_digest(job), passing_start(job)
+            with own_gpus(job) if self.machine and self.stage in SCORED else nullcontext():
+                outcome.score = run_and_score(job, self.stage)
         except Exception as error:
             if not isinstance(error, RecaffeError):
                 traceback.print_exc()
-            failure = str(error) or type(error).__name__
-            print(f"recaffe: error: job {number}: {failure}", file=sys.stderr)
-        outcome = {"job": number, "title": title, "overrides": overrides, "folder": str(job.folder), "start": start}
-        write_json(self.folder / str(number) / OUTCOME, {**outcome, "score": score, "failure": failure})
-        gc.collect()  # A net and its data layer are cycles of few objects and much memory, which Python finds late.
-        return math.nan if failure else score
+            outcome.failure = str(error) or type(error).__name__
+            print(f"recaffe: error: job {number}: {outcome.failure}", file=sys.stderr)
+        return outcome
 
-    def outcomes(self) -> list[dict[str, Any]]:
-        """The best first, and failures last."""
-        outcomes = [read_json(path) for path in self.folder.glob(f"*/{OUTCOME}")]
-        return sorted(outcomes, key=lambda each: (bool(each["failure"]), -(each["score"] or 0), each["job"]))
+    def _title(self, overrides: list[str]) -> str:
+        return short_title([word for word in overrides if key_of(word) not in self.fixed_keys])
 
-    def _model_of(self, number: int) -> Path:
-        path = self.folder / str(number) / OUTCOME
-        if not path.exists():
+    def _link(self, job: Job, outcome: Outcome) -> None:
+        """Each seed and fold has a chain of its own. Another fold's model has learned from this fold's images."""
+        earlier = [each for each in read_outcomes(self.folder) if each.job < outcome.job]
+        if len(earlier) < outcome.job:
             raise ConfigError("chain=true runs jobs one after another. Leave out hydra/launcher.")
-        outcome = read_json(path)
-        if outcome["failure"]:
-            raise TrainingError(f"It starts from job {number}, which failed.")
-        return Path(outcome["folder"]) / "train" / WEIGHTS
-
-    def _share_cores(self, hydra: Any) -> None:
-        """Joblib gives each of its workers one core however few the jobs are, and submitit gives each job them all."""
-        launcher = hydra.runtime.choices["hydra/launcher"]
-        if self.threads_chosen or launcher not in ("joblib", "submitit_local"):
-            return
-        import joblib
-
-        at_once = joblib.effective_n_jobs(hydra.launcher.n_jobs) if launcher == "joblib" else math.inf
-        threads = max(1, int(joblib.cpu_count(only_physical_cores=True) // min(at_once, self.size or math.inf)))
-        os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(threads)  # torch is not loaded yet.
+        own = outcome.seed, outcome.fold, outcome.folds
+        chain = [each for each in earlier if (each.seed, each.fold, each.folds) == own]
+        outcome.link = len(chain)
+        if chain and chain[-1].failure:
+            raise TrainingError(f"It starts from job {chain[-1].job}, which failed.")
+        if chain:
+            weights = self.folder / str(chain[-1].job) / "train" / WEIGHTS
+            job.settings["model"]["weights"] = os.path.relpath(weights, job.places.root)
 
 
 @contextmanager
-def open_sweep(places: Places, stage: str, overrides: list[Override]) -> Iterator[Sweep]:
+def open_sweep(places: Places, builder: Builder, stage: str, plan: Plan) -> Iterator[Sweep]:
     """Until all of a sweep's jobs have succeeded, the same command continues it, and skips those that are done."""
-    words = [str(override.input_line) for override in overrides]
-    name = "sweep-" + value_digest([stage, words, chosen_digest(places.root)])
+    studies.check_study(plan)
+    if plan.is_study and stage not in SCORED:
+        raise ConfigError(f"Optuna needs a score, and the {stage} stage has none. Search with stages/train.py.")
+    repeats = studies.repeats_of_trial(plan) if plan.is_study else [{}]
+    fixed_keys, machine = [key for key in plan.overrides if key not in plan.swept], Machine.shared_in(plan)
+    name = "sweep-" + value_digest([stage, plan.words, chosen_digest(places.root)])
     note = places.scratch / f"{name}.json"
-    swept = [override for override in overrides if override.is_sweep_override()]
 
     with places.locked(name), ExitStack() as stack:
         if not note.exists():
             write_json(note, {"folder": new_folder(places).name, "run": asdict(RunName.new())})
         unfinished = read_json(note)
         folder, run = places.scratch / "runs" / unfinished["folder"], RunName(**unfinished["run"])
-        keys, size = [each.key_or_group for each in swept], math.prod(len(listed_values(each)) for each in swept)
-        sweep = Sweep(stage, folder, keys, size, "OMP_NUM_THREADS" in os.environ, run)
+        parent = None
         if stage in SCORED:
-            title = "sweep " + short_title([str(override.input_line) for override in swept])
             tags = {"command": shlex.join(sys.argv), "outputs": str(folder)}
-            parent = stack.enter_context(mlflow_run(title, tags=tags, run=run, project=places.project))
-            sweep.run_name = parent.run
-        for stale in folder.glob(f"*/{OUTCOME}"):
-            stale.unlink()
+            parent = stack.enter_context(mlflow_run(plan.title, tags=tags, run=run, project=places.project))
+        forget_outcomes(folder)
 
         try:
-            yield sweep
-        finally:
-            outcomes = sweep.outcomes()
-            print(ranking(outcomes), end="")
-        if failures := sum(bool(outcome["failure"]) for outcome in outcomes):
+            yield Sweep(stage, folder, fixed_keys, repeats, machine, parent.run if parent else run)
+        except BaseException:
+            summary.show_tables(rankings(read_outcomes(folder)), folder)
+            raise
+        outcomes = read_outcomes(folder)
+        ranked = rankings(outcomes)
+        if parent and ranked:
+            summary.conclude(ranked, folder, places, builder, parent)
+        else:
+            summary.show_tables(ranked, folder)
+        # A search is meant to try values that may fail.
+        failures = sum(bool(outcome.failure) for outcome in outcomes)
+        if failures and not (plan.is_study and any(ranking.winner for ranking in ranked)):
             raise TrainingError(f"{failures} of {len(outcomes)} jobs failed. The same command tries only those again.")
         note.unlink()
 
 
-def listed_values(override: Override) -> list[str]:
-    """Empty for a glob or an interval, which Hydra's sweeper expands."""
-    if not override.is_sweep_override():
-        return [override.get_value_element_as_str()]
-    if override.value_type in (ValueType.GLOB_CHOICE_SWEEP, ValueType.INTERVAL_SWEEP):
-        return []
-    return list(override.sweep_string_iterator())
+def _scored_images(job: Job, folds: int) -> str:
+    """By content: many keys of the dataset leave val as it is."""
+    dataset = job.input("convert")
+    return value_digest([folds, job.content_digest(dataset if folds else dataset / "val")])
+
+
+def _free_memory() -> None:
+    gc.collect()  # A net and its data layer are cycles of few objects and much memory, which Python finds late.
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()  # This process's next job may run on another GPU.
