@@ -66,7 +66,7 @@ def test_a_sweep_gives_a_scored_run_per_job_and_leaves_dvc_up_to_date(root, swee
 def test_an_experiment_in_a_copy_trains_and_scores_only_and_dvc_shows_its_values(root):
     output = shell(root, "dvc", "exp", "run", "--temp", "--name", "fast", "-S", "++overrides.solver.base_lr=0.02")
     assert stages_run(output) == ["configure", "train", "score"]
-    (run,) = [run for run in runs_of(root) if run.info.run_name == "tiny own fast"]
+    (run,) = [run for run in runs_of(root) if run.info.run_name == "base_lr=0.02 tiny own fast"]
     assert client_of(root).list_artifacts(run.info.run_id, "pictures"), "its pictures outlive the copy"
 
     _, head = json.loads(shell(root, "dvc", "exp", "show", "--json"))

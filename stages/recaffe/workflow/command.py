@@ -15,6 +15,7 @@ from recaffe import process
 from recaffe.errors import ConfigError, RecaffeError, explaining_memory
 from recaffe.formats.files import write_text
 from recaffe.workflow import config, ranks
+from recaffe.workflow.departures import departing_title
 from recaffe.workflow.job import Job
 from recaffe.workflow.pipeline import STAGES
 from recaffe.workflow.places import LOCAL, Places, shown
@@ -132,6 +133,8 @@ def _run_alone(job: Job, stage: str, build: Build) -> None:
         # DVC records the output under the values in resolved.yaml, so the stage must run with exactly those.
         if changed := changes_since(job.places, stage, job.values, job.digests_of(stage)):
             raise ConfigError(f"{RESOLVED} is out of date for {stage}: {', '.join(changed)} changed. Run `dvc repro`.")
+    if stage == "train":
+        job.title = departing_title(job, HydraConfig.get().overrides.task)
     if ranks.rank() != 0:
         ranks.follow(job, build)
     elif job.config.tracked:

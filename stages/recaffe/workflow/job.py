@@ -37,7 +37,7 @@ class Job:
     folder: Path
     """For its own outputs: artifacts/ when tracked."""
     title: str = ""
-    """What tells it from the other jobs of its sweep."""
+    """What tells it from the other jobs of its sweep, or from the workspace's usual run."""
     sweep: RunName | None = None
     fingerprints: dict[str, str] = field(default_factory=dict)
     digests: dict[str, Digests] = field(default_factory=dict)
