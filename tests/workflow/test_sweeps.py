@@ -56,6 +56,20 @@ def test_the_adopting_command_says_truly_whether_it_trains(project, capsys):
     assert capsys.readouterr().out.endswith("without training it again:\n  dvc exp run\n")
 
 
+def test_settings_are_compared_over_folds_and_adopted_without_them(project, capsys):
+    score_by(project, "{0: [0.9, 0.3], 0.5: [0.72, 0.68]}[config.loss.dice][config.fold]")
+    run_script(project, "train", "-m", "folds=2", "fold=0,1", "loss.dice=0,0.5")
+    output = capsys.readouterr().out
+    assert "1,3  0.7000 ± 0.0283  dice=0.5" in output and "over 2 folds" in output
+    assert output.endswith("trains it once more, without folds:\n  dvc exp run -S ++overrides.loss.dice=0.5\n")
+    assert builds(project).count("convert") == 1
+
+
+def test_a_chain_over_folds_is_not_adopted_since_its_start_has_seen_val(project, capsys):
+    run_script(project, "train", "-m", "chain=true", "folds=2", "solver.base_lr=0.1,0.2")
+    assert capsys.readouterr().out.endswith("run the chain again without folds.\n")
+
+
 def test_scores_on_different_images_are_not_ranked_against_each_other(project, capsys):
     run_script(project, "train", "-m", "dataset.shapes.val_images=1,2", "dataset.shapes.train_images=2,3")
     output = capsys.readouterr().out

@@ -80,7 +80,7 @@ class Sweep:
 
     def _attempt(self, job: Job, number: int, overrides: list[str]) -> Outcome:
         setting = [word for word in overrides if key_of(word) not in REPEAT_KEYS]
-        repeat = {key: job.settings[key] for key in (*REPEAT_KEYS, "folds") if key in job.settings}
+        repeat = {key: job.settings[key] for key in (*REPEAT_KEYS, "folds")}
         outcome = Outcome(number, setting, self._title(setting), **repeat)
         job.title, job.sweep = f"{number}: {self._title(overrides)}", self.run_name
         try:

@@ -45,7 +45,7 @@ def adoption(winner: Setting, places: Places, builder: Builder) -> Adoption:
         job = Job(places, builder, settings, places.artifacts)
         if recipe_digest(job) == run.recipe or _is_trained(job):
             cost = ", without training it again"
-        elif run.folds and not settings.get("folds"):
+        elif run.folds and not settings["folds"]:
             cost = ", which trains it once more, without folds"
         else:
             cost = f", which trains it once more, with seed {job.config.seed}"
@@ -68,7 +68,7 @@ def passing_start(job: Job) -> dict[str, str] | None:
 
 
 def _is_repeat_of(run: Outcome, settings: dict[str, Any]) -> bool:
-    return (run.seed, run.fold, run.folds) == (settings["seed"], settings.get("fold", 0), settings.get("folds", 0))
+    return (run.seed, run.fold, run.folds) == (settings["seed"], settings["fold"], settings["folds"])
 
 
 def _is_trained(job: Job) -> bool:
