@@ -84,6 +84,10 @@ def test_seeds_in_the_configs_search_space_are_averaged_too(project):
     ("arguments", "message"),
     [
         (["-m", RATES], "add hydra/sweeper=optuna"),
+        (["-m", "seed=1,2", "hydra.sweeper.n_trials=3"], "add hydra/sweeper=NAME"),
+        ([*OPTUNA, RATES, "hydra.sweeper.n_trials=3,4"], "cannot be swept"),
+        ([*OPTUNA, "model=glob(*)"], "List the presets"),
+        ([*OPTUNA, "solver.max_iter=interval(10,20)"], "use range"),
         ([*OPTUNA, "seed=1,2"], "nothing to choose"),
         ([*OPTUNA, RATES, "seed=interval(1,9)"], "as in seed=1,2"),
         ([*OPTUNA, RATES, "dataset.shapes.val_images=1,2"], "how easy it makes the scored images"),

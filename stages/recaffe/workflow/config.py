@@ -109,6 +109,9 @@ def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def check_key(key: str) -> None:
+    if key.startswith(("hydra.sweeper.", "hydra.launcher.")):
+        part = key.split(".")[1]
+        raise ConfigError(f'The chosen {part} has no key "{key}". Check its spelling, or add hydra/{part}=NAME.')
     known = flattened(asdict(Config()))
     if key not in SECTIONS and ".".join(key.split(".")[:2]) not in known:
         same_ending = [name for name in known if name.endswith("." + key.rpartition(".")[2])]

@@ -33,9 +33,7 @@ class Plan:
     @classmethod
     def of(cls, root: Path, given: list[Override]) -> "Plan":
         """`given` are on the command line. They come after those in hydra.sweeper.params."""
-        hydras = [str(each.input_line) for each in given if each.key_or_group.startswith("hydra")]
-        for word in hydras:
-            _check_installed(word)
+        hydras = [_checked_for_hydra(each) for each in given if each.key_or_group.startswith("hydra")]
         with hydra.initialize_config_dir(str(root / "conf"), version_base="1.3"):
             settings = hydra.compose("main", hydras, return_hydra_config=True).hydra
         params = settings.sweeper.get("params") or {}
@@ -87,9 +85,13 @@ def listed_values(override: Override) -> list[str]:
     return list(override.sweep_string_iterator())
 
 
-def _check_installed(word: str) -> None:
+def _checked_for_hydra(override: Override) -> str:
+    word = str(override.input_line)
+    if override.is_sweep_override():
+        raise ConfigError(f"{word} lists several values, but Hydra's own keys cannot be swept. Give it one.")
     if word in _PLUGINS:
         extra, package = _PLUGINS[word]
         module = f"hydra_plugins.{package.replace('-', '_')}"
         if not (importlib.util.find_spec("hydra_plugins") and importlib.util.find_spec(module)):
             raise ConfigError(f"{word} needs the extra `{extra}`. Install it with `pip install '{package}<1.4'`.")
+    return word

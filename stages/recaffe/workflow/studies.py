@@ -1,11 +1,13 @@
 """Setting Optuna's sweeper up, so that it looks for what the ranking rewards, and can go on after an interruption."""
 
+from dataclasses import asdict
 from itertools import product
 from typing import Any
 
 from hydra.core.override_parser.types import Override, ValueType
 
 from recaffe.errors import ConfigError
+from recaffe.workflow.config import Config, flattened
 from recaffe.workflow.outcomes import REPEAT_KEYS
 from recaffe.workflow.plans import Plan, listed_values
 from recaffe.workflow.titles import key_of
@@ -78,6 +80,10 @@ def study_arguments(plan: Plan, arguments: list[str]) -> list[str]:
 
 def _check_range(override: Override) -> None:
     values: Any = override.value()
+    if override.value_type == ValueType.GLOB_CHOICE_SWEEP:
+        raise ConfigError(f"Optuna cannot expand {override.input_line}. List the presets, with commas between them.")
+    if override.is_interval_sweep() and type(flattened(asdict(Config())).get(override.key_or_group)) is int:
+        raise ConfigError(f"{override.input_line} gives fractions. For whole numbers, use range(LOW,HIGH,STEP).")
     if override.is_interval_sweep() and "log" in values.tags and values.start <= 0:
         raise ConfigError(f"{override.input_line} is on a log scale. Make its lower end above 0.")
     if (override.is_interval_sweep() and values.start > values.end) or (
