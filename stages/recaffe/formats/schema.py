@@ -4,14 +4,15 @@ They come from a descriptor set, because generated code refuses any protobuf old
 private, so a user's own caffe_pb2 can be imported beside them.
 """
 
-from pathlib import Path
+from importlib import resources
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 TRAIN, TEST = 0, 1
 
-_files = descriptor_pb2.FileDescriptorSet.FromString(Path(__file__).with_name("caffe.desc").read_bytes())
+# Not by its path: a model from MLflow imports this from within a wheel.
+_files = descriptor_pb2.FileDescriptorSet.FromString(resources.files(__package__).joinpath("caffe.desc").read_bytes())
 DESCRIPTOR = descriptor_pool.DescriptorPool().AddSerializedFile(_files.file[0].SerializeToString())
 
 
