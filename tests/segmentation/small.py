@@ -14,7 +14,7 @@ TINY = ModelConfig(width=8)
 
 class Recorder(Tracker):
     def __init__(self, on_metrics=None):
-        self.metrics, self.images, self.on_metrics = {}, {}, on_metrics
+        self.metrics, self.images, self.tables, self.on_metrics = {}, {}, {}, on_metrics
 
     def log_metrics(self, metrics, step):
         for key, value in metrics.items():
@@ -24,6 +24,9 @@ class Recorder(Tracker):
 
     def log_image(self, key, rgb, step):
         self.images[key, step] = rgb
+
+    def log_table(self, key, rows):
+        self.tables[key] = rows
 
 
 def recipe(**solver):

@@ -16,6 +16,8 @@ from recaffe.formats.prototxt import read_net, write_prototxt
 
 DEPLOY, WEIGHTS, CARD = "deploy.prototxt", "model.caffemodel", "model.json"
 REPORT, TRAIN_NET, SNAPSHOTS = "report.json", "train.prototxt", "snapshots"
+KEPT = "kept.json"
+"""Says which iteration's weights the folder has."""
 CHECKPOINTS = "checkpoints"
 """The folder of what only an unfinished training needs."""
 

@@ -7,7 +7,7 @@ from recaffe.data.sources.splits.ledger import LEDGER, Ledger
 from recaffe.data.store import conversion
 from recaffe.data.store.mean import write_dataset_mean
 from recaffe.segmentation.config import Recipe
-from recaffe.segmentation.tracker import Tracker
+from recaffe.segmentation.tracker import Tracker, WithMainCurves
 from recaffe.workflow.installation import installed
 from recaffe.workflow.stage import Settings
 
@@ -36,10 +36,13 @@ def train_model(config: Settings, *, dataset: Path, start: Path, out: Path, trac
     from recaffe.segmentation.training.loop import train
 
     recipe = Recipe(**{key.name: getattr(config, key.name) for key in fields(Recipe)})
-    train(recipe, dataset, start, out, tracker, installed(), owns_process=not config.in_sweep)
+    train(recipe, dataset, start, out, WithMainCurves(tracker), installed(), owns_process=not config.in_sweep)
 
 
 def score_model(config: Settings, *, dataset: Path, model: Path, out: Path, tracker: Tracker) -> None:
-    from recaffe.segmentation.scoring import report
+    from recaffe.segmentation.scoring import record, report
 
-    report.score_model(model, dataset, out, config.prediction, config.device, tracker, config.folds, config.fold)
+    metrics = report.score_model(
+        model, dataset, out, config.prediction, config.device, tracker, config.folds, config.fold
+    )
+    record.record_overview(tracker, model, metrics, out)

@@ -27,7 +27,7 @@ def test_metrics_count_each_image_once_at_its_own_size(dataset, model, tmp_path)
         losses += list(-log_p[truth[rows, columns], rows, columns])
     assert metrics["val"]["pixel_accuracy"] == pytest.approx(np.mean(right), abs=1e-4)
     assert metrics["val"]["loss"] == pytest.approx(np.mean(losses), rel=1e-4)
-    assert log.metrics["final/val/mean_iu"] == {60: json.loads((model / "val.json").read_text())[-1]["mean_iu"]}
+    assert log.metrics["final/val/mean_iu"] == {0: json.loads((model / "val.json").read_text())[-1]["mean_iu"]}
     assert len(log.images) == len(list(tmp_path.glob("pictures/*.png"))) == 3
 
 

@@ -1,39 +1,49 @@
 """What the score stage leaves with the tracker."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from recaffe.segmentation.tracker import Tracker
+from recaffe.data.overlays import write_picture
+from recaffe.segmentation.history import History
+from recaffe.segmentation.scoring.curves import curves_picture
+from recaffe.segmentation.tracker import FINAL, Tracker
+
+AS_BAR = 0
+"""The step at which MLflow draws a value as a labelled bar. At any other, it is a curve of one dot."""
 
 
 def record_scores(
     tracker: Tracker, model: Path, split: str, metrics: Mapping[str, Any], pictures: Mapping[str, np.ndarray]
 ) -> None:
     """`metrics` is the split's part of metrics.json."""
-    step = _last_iteration(model)
     figures = {key: value for key, value in metrics.items() if isinstance(value, float)}
-    # `val/…` are training's curves, whose last point need not be the best model's.
-    prefixes = [f"final/{split}"] if split == "val" else [f"final/{split}", split]
-    tracker.log_metrics({f"{prefix}/{key}": value for prefix in prefixes for key, value in figures.items()}, step)
-    tracker.log_metrics(_class_metrics(split, metrics["per_class"]), step)
+    ends = zip(("mean_iu_low", "mean_iu_high"), metrics.get("mean_iu_interval") or (), strict=False)
+    figures |= {key: value for key, value in ends if value is not None}
+    tracker.log_metrics({f"{FINAL}{split}/{key}": value for key, value in figures.items()}, AS_BAR)
+    kept = History.read(model).kept
     for key, picture in pictures.items():
-        tracker.log_image(f"final/{split}/{key}", picture, step)
+        tracker.log_image(f"{FINAL}{split}/{key}", picture, kept)
 
 
-def _last_iteration(model: Path) -> int:
-    path = model / "val.json"
-    return json.loads(path.read_bytes())[-1]["iteration"] if path.exists() else 0
+def record_overview(tracker: Tracker, model: Path, metrics: Mapping[str, Any], out: Path) -> None:
+    """What belongs to no one split. `metrics` is all of metrics.json, and the curves are drawn in `out` too."""
+    tracker.log_table("per_class", _class_rows(metrics))
+    history = History.read(model)
+    if history.kept:
+        tracker.log_metrics({f"{FINAL}iteration": history.kept}, AS_BAR)
+    if history.curves or history.val:
+        picture = curves_picture(history)
+        write_picture(out / "pictures" / "curves.png", picture)
+        tracker.log_image(f"{FINAL}curves", picture, history.kept)
 
 
-def _class_metrics(split: str, by_class: dict[str, dict[str, float | None]]) -> dict[str, float]:
-    """The index keeps apart names that a tracker's own rules would make alike."""
-    return {
-        f"{split}_{kind}/{index} {name.replace('/', ' ')}": value
-        for index, (name, scores) in enumerate(by_class.items())
-        for kind in ("iu", "dice")
-        if (value := scores[kind]) is not None
-    }
+def _class_rows(metrics: Mapping[str, Any]) -> list[dict[str, object]]:
+    rows: dict[str, dict[str, object]] = {}
+    for split, figures in metrics.items():
+        for name, scores in figures["per_class"].items():
+            row = rows.setdefault(name, {"class": name})
+            row |= {f"{split} {kind}": None if value is None else round(value, 4) for kind, value in scores.items()}
+    return list(rows.values())

@@ -15,7 +15,7 @@ from recaffe import process
 from recaffe.data.dataset import Dataset
 from recaffe.data.folds import with_fold
 from recaffe.formats import schema
-from recaffe.formats.files import write_text
+from recaffe.formats.files import write_json, write_text
 from recaffe.formats.prototxt import read_net, write_prototxt
 from recaffe.layers.layer import Context
 from recaffe.net.costs import is_heavy_on_single_images
@@ -26,6 +26,7 @@ from recaffe.segmentation.config import Recipe
 from recaffe.segmentation.model_folder import (
     CHECKPOINTS,
     DEPLOY,
+    KEPT,
     SNAPSHOTS,
     TRAIN_NET,
     WEIGHTS,
@@ -193,4 +194,5 @@ class Training:
         write_prototxt(out / "solver.prototxt", param)
         for name, rows in ("curves", self.record.curves), ("val", self.record.val):
             write_text(out / f"{name}.json", json.dumps(rows, indent=1) + "\n")
+        write_json(out / KEPT, {"iteration": self.record.best_iteration()})
         print(f"The best model by val mean IU is that of iteration {self.record.best_iteration()}")
