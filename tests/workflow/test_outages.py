@@ -1,7 +1,10 @@
 """A real MLflow server, in this process, that is away or busy when it is told to be."""
 
+import json
+import os
 import shutil
 import threading
+from pathlib import Path
 
 import pytest
 from mlflow import MlflowClient
@@ -9,7 +12,11 @@ from werkzeug.serving import make_server
 
 from recaffe.formats.files import read_json
 from recaffe.workflow.tracking import tracker
+from recaffe.workflow.tracking.delivery import catch_up
+from recaffe.workflow.tracking.models import MODELS_TAG
 from tests.workflow.workspaces import run_script, run_tracked
+
+MODEL = Path(__file__).parents[1] / "stored/v1/model"
 
 
 class Server:
@@ -103,3 +110,44 @@ def test_a_sweep_that_no_server_has_heard_of_arrives_under_one_parent(root, serv
     assert [child.data.tags["mlflow.parentRunId"] for child in children] == [parent.info.run_id] * 2
     for child in children:
         assert_whole(child, server)
+
+
+@pytest.fixture
+def uploading(root, server, tmp_path, monkeypatch):
+    """With an experiment whose files go through the server."""
+    from mlflow.server import ARTIFACTS_DESTINATION_ENV_VAR, SERVE_ARTIFACTS_ENV_VAR, handlers
+
+    monkeypatch.setattr(handlers, "_artifact_repo", None)
+    os.environ |= {SERVE_ARTIFACTS_ENV_VAR: "true", ARTIFACTS_DESTINATION_ENV_VAR: str(tmp_path / "served")}
+    os.environ["MLFLOW_TRACKING_URI"] = server.address
+    MlflowClient(server.address).create_experiment(root.name, "mlflow-artifacts:/")
+    return tmp_path / "served"
+
+
+def log_model(root, model):
+    with tracker.mlflow_run("trained", project=root) as log:
+        log.log_model(model, 7, {})
+
+
+@pytest.mark.parametrize("away_for", ["", "model.caffemodel", "set-tag"])
+def test_a_model_waits_for_its_server_and_outlives_its_folder(root, server, uploading, away_for):
+    server.refuses = lambda path: path.endswith(away_for) and "503 Service Unavailable"
+    log_model(root, shutil.copytree(MODEL, root / "model"))
+    shutil.rmtree(root / "model")
+    assert list(root.glob("scratch/outbox/*/model"))
+
+    server.refuses = lambda path: None
+    catch_up(root)
+    (run,) = server.runs(root)
+    assert run.info.status == "FINISHED" and len(json.loads(run.data.tags[MODELS_TAG])) == 1
+    assert next(uploading.rglob("model.caffemodel")).read_bytes() == (MODEL / "model.caffemodel").read_bytes()
+    assert list(root.glob("scratch/outbox/*")) == []
+
+
+def test_a_model_that_is_too_large_for_the_server_holds_up_no_log(root, server, uploading, capsys):
+    server.refuses = lambda path: path.endswith("model.caffemodel") and "413 Content Too Large"
+    log_model(root, MODEL)
+    assert "Raise its limit" in capsys.readouterr().err
+    (run,) = server.runs(root)
+    assert run.info.status == "FINISHED" and MODELS_TAG not in run.data.tags
+    assert list(root.glob("scratch/outbox/*")) == []

@@ -16,7 +16,7 @@ from recaffe.workflow.job import Job
 from recaffe.workflow.pipeline import STAGES
 from recaffe.workflow.places import shown
 from recaffe.workflow.stage import Build, Stage
-from recaffe.workflow.tracking.runs import scoring_run, training_run
+from recaffe.workflow.tracking.runs import log_model, scoring_run, training_run
 from recaffe.workflow.trainings import Training, Trainings
 from recaffe.workflow.workspace.manifest import Manifest
 
@@ -45,7 +45,7 @@ class Scripts:
                 _refuse_to_train(job)
             _train_or_reuse(job, function, out)
         elif stage == "score":
-            with scoring_run(job) as tracker:
+            with scoring_run(job, out) as tracker:
                 function(Stage(job, stage, out, tracker))
         else:
             function(Stage(job, stage, out))
@@ -106,4 +106,5 @@ def _train(job: Job, build: Build, training: Training) -> None:
             if (training.folder / WEIGHTS).exists():
                 print(f"The best model so far is in {shown(training.folder)}, which `recaffe predict` takes.")
             raise
+        log_model(job, training.folder, tracker)
         training.finish(job.places.digest_cache)

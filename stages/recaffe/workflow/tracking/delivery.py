@@ -13,8 +13,11 @@ from filelock import FileLock, Timeout
 
 from recaffe.errors import FormatError, ReadError
 from recaffe.formats.files import read_bytes, remove
+from recaffe.workflow.digests import value_digest
 from recaffe.workflow.tracking import store
+from recaffe.workflow.tracking.models import send_model
 from recaffe.workflow.tracking.outbox import COVER, Cover, Outbox, RunName, outboxes_folder, warn
+from recaffe.workflow.tracking.rescoring import TRAINED_IN_TAG, is_scored
 
 KEY_TAG = "recaffe.key"
 BATCH_SIZE = 1000
@@ -82,6 +85,10 @@ class Courier:
             with _unless_refused():
                 self._client.log_artifact(cover.run.id, str(path), None if folder == "." else folder)
             path.unlink()
+        if outbox.model.exists():
+            with _unless_refused():
+                send_model(self._client, cover.run.id, outbox.model)
+            remove(outbox.model)
 
     def close(self, outbox: Outbox, cover: Cover) -> None:
         with _unless_refused():
@@ -99,13 +106,13 @@ class Courier:
         if cover.is_open:
             return
         client, experiment = self._client, self._experiment(cover.experiment)
+        run = self._find_for_scores(outbox, cover, experiment) if cover.scoring else self._find(cover.run, experiment)
         tags = dict(cover.tags)
         if cover.parent and (parent := self._find(cover.parent, experiment)):
             tags["mlflow.parentRunId"] = parent.info.run_id
         elif cover.parent and _is_yet_to_open(cover.parent, self._project):
             raise ConnectionError("The sweep's own run has yet to be sent.")
 
-        run = self._find(cover.run, experiment)
         if run is None:
             run = client.create_run(
                 experiment, cover.started, {**cover.first_tags, KEY_TAG: cover.run.key}, cover.title
@@ -126,6 +133,19 @@ class Courier:
             client.log_batch(cover.run.id, params=params, tags=[RunTag(key, value) for key, value in tags.items()])
         cover.is_open, cover.server = True, store.chosen_server()
         outbox.write_cover(cover)
+
+    def _find_for_scores(self, outbox: Outbox, cover: Cover, experiment: str) -> Any:
+        """A run is scored once. Other scores get a run of their own, and the same ones add at most the model."""
+        scoring = cover.scoring
+        assert scoring
+        while (run := self._find(cover.run, experiment)) and is_scored(run) and scoring.contradicts(run):
+            cover.tags.setdefault(TRAINED_IN_TAG, run.info.run_id)
+            cover.run, cover.title = RunName(value_digest([cover.run.key, scoring.method])), scoring.own_title
+        if run and is_scored(run) and (run.info.status == "FINISHED" or not scoring.outcome):
+            remove(outbox.metrics)
+            remove(outbox.files)
+            cover.tags, cover.params, cover.status, cover.error = {}, {}, "FINISHED", ""
+        return run
 
     def _find(self, name: RunName, experiment: str) -> Any:
         """None if it was deleted, or was logged to another store."""

@@ -6,20 +6,25 @@ import re
 import sys
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
 
 from recaffe.data.overlays import write_picture
 from recaffe.errors import OutputError
-from recaffe.formats.files import read_json, write_json, write_text
+from recaffe.formats.files import link_or_copy, output_folder, read_json, write_json, write_text
+from recaffe.formats.tables import write_table
+from recaffe.segmentation.model_folder import CARD, DEPLOY, WEIGHTS
 from recaffe.segmentation.tracker import Tracker
+from recaffe.workflow.tracking.rescoring import Scoring
 
 COVER = "cover.json"
+MODEL_FILES, MODEL_NOTE = (CARD, DEPLOY, WEIGHTS), "note.json"
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,8 @@ class Cover:
     """These say how it came out, and are sent at its end."""
     dataset: tuple[str, str] | None = None
     """Its name and digest."""
+    scoring: Scoring | None = None
+    """Set for the score stage, whose run depends on what it finds."""
     is_open: bool = False
     """MLflow has all of the above."""
     status: str = "KILLED"
@@ -66,14 +73,17 @@ class Outbox(Tracker):
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.metrics, self.files = folder, folder / "metrics", folder / "files"
+        self.model = folder / "model"
         self.lock = FileLock(folder.with_suffix(".lock"), thread_local=False)
         self._names: dict[str, str] = {}
         self._is_writable = True
 
     def read_cover(self) -> Cover:
         facts = read_json(self.folder / COVER)
-        run, parent = facts.pop("run"), facts.pop("parent")
-        return Cover(RunName(**run), parent=parent and RunName(**parent), **facts)
+        run, parent, scoring = facts.pop("run"), facts.pop("parent"), facts.pop("scoring", None)
+        return Cover(
+            RunName(**run), parent=parent and RunName(**parent), scoring=scoring and Scoring(**scoring), **facts
+        )
 
     def write_cover(self, cover: Cover) -> None:
         with self._tolerating_full_disk():
@@ -89,6 +99,18 @@ class Outbox(Tracker):
         name = self._valid_name(key).replace("/", "_")
         with self._tolerating_full_disk():
             write_picture(self.files / "pictures" / f"{name}_{step:06}.png", rgb)
+
+    def log_table(self, key: str, rows: Sequence[Mapping[str, object]]) -> None:
+        with self._tolerating_full_disk():
+            write_table(self.files / f"{self._valid_name(key).replace('/', '_')}.csv", rows)
+
+    def log_model(self, model: Path, iteration: int, prediction: Mapping[str, Any]) -> None:
+        """Takes from a model folder what prediction needs, if it has that: a user's train script may write less."""
+        if all((model / name).is_file() for name in MODEL_FILES):
+            with self._tolerating_full_disk(), output_folder(self.model) as folder:
+                for name in MODEL_FILES:
+                    link_or_copy(model / name, folder / name)
+                write_json(folder / MODEL_NOTE, {"iteration": iteration, "prediction": prediction})
 
     def log_text(self, file_name: str, text: str) -> None:
         with self._tolerating_full_disk():

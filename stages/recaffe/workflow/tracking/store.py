@@ -13,6 +13,7 @@ SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_LOGGING_LEVEL": "WARNING",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_UV_AUTO_DETECT": "false",  # A workspace's uv.lock would take the place of a model's requirements.
     # The tracker tries again by itself. MLflow's own attempts would delay the end of a run by minutes.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
@@ -53,18 +54,21 @@ def follow_move(project: Path) -> None:
     if not has_moved(project):
         return
     _quieten()
+    from mlflow.store.model_registry.dbmodels.models import SqlModelVersion
     from mlflow.store.tracking.dbmodels.models import SqlExperiment, SqlRun
     from sqlalchemy import NullPool, create_engine, func, select, update
     from sqlalchemy.orm import Session
 
     new = (project / PICTURES).as_uri()
     location: Any = SqlExperiment.artifact_location
+    below: list[Any] = [SqlRun.artifact_uri, SqlModelVersion.source, SqlModelVersion.storage_location]
     engine = create_engine(_address(project / DATABASE), poolclass=NullPool, connect_args={"timeout": 30})
     with Session(engine) as session, session.begin():
         for old in set(session.scalars(select(location).where(location.like(f"file:%/{PICTURES}")))) - {new}:
-            print(f"The project has moved: MLflow now keeps its pictures in {project / PICTURES}.")
+            print(f"The project has moved: MLflow now keeps its models and pictures in {project / PICTURES}.")
             session.execute(update(SqlExperiment).where(location == old).values(artifact_location=new))
-            session.execute(update(SqlRun).values(artifact_uri=func.replace(SqlRun.artifact_uri, f"{old}/", f"{new}/")))
+            for column in below:
+                session.execute(update(column.class_).values({column: func.replace(column, f"{old}/", f"{new}/")}))
     write_text(_note_of_place(project), new)
 
 

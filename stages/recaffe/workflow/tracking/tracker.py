@@ -11,6 +11,7 @@ from typing import Any
 
 from recaffe.workflow.tracking.delivery import Courier, warn_of
 from recaffe.workflow.tracking.outbox import Cover, Outbox, RunName, now, outboxes_folder, unique_name, warn
+from recaffe.workflow.tracking.rescoring import OUTCOME_TAG, Scoring
 from recaffe.workflow.tracking.store import chosen_server
 
 SEND_EVERY_S = 1
@@ -30,14 +31,18 @@ def mlflow_run(
     run: RunName | None = None,
     parent: RunName | None = None,
     project: Path | None = None,
+    scoring: Scoring | None = None,
 ) -> Iterator["MlflowTracker"]:
     """A run at MLFLOW_TRACKING_URI, or else in the mlflow.db of `project` (by default, the current folder).
 
     It continues `run` if MLflow has that, and ends as FINISHED, FAILED or KILLED, as the block does.
+    A `scoring` is sent only at the end, since a run that has other scores will not take it.
     """
     project = project or Path.cwd()
     experiment = os.environ.get("MLFLOW_EXPERIMENT_NAME") or project.name
-    cover = Cover(run or RunName.new(), title, chosen_server(), experiment, now(), parent, dataset=dataset)
+    cover = Cover(
+        run or RunName.new(), title, chosen_server(), experiment, now(), parent, dataset=dataset, scoring=scoring
+    )
     cover.params, cover.tags, cover.first_tags = (_as_text(values or {}) for values in (params, tags, first_tags))
     tracker = MlflowTracker(project, cover)
     try:
@@ -68,8 +73,9 @@ class MlflowTracker(Outbox):
     def start(self) -> None:
         self.lock.acquire()
         self.write_cover(self._cover)
-        self._send()
-        self._sender.start()
+        if not self._cover.scoring:
+            self._send()
+            self._sender.start()
 
     def tag_at_end(self, tags: Mapping[str, Any]) -> None:
         self._cover.last_tags |= _as_text(tags)
@@ -81,6 +87,8 @@ class MlflowTracker(Outbox):
             if self._sender.is_alive():
                 self._sender.join()
             cover.status, cover.error, cover.ended = status, error, cover.ended or now()
+            if cover.scoring and cover.scoring.outcome:
+                cover.tags[OUTCOME_TAG] = cover.scoring.outcome
             self.write_cover(cover)
             deadline = time.monotonic() + LAST_TRIES_S
             while not self._send(last=True) and time.monotonic() < deadline:
