@@ -1,5 +1,7 @@
 """The loader of the models that MLflow holds. Stored models name this module, so it keeps its name."""
 
+import base64
+import binascii
 import threading
 from typing import Any
 
@@ -33,7 +35,15 @@ class ServedModel:
         if not isinstance(content, bytes | bytearray):
             raise DataError(f"{name} is a {type(content).__name__}. Give the file's bytes, not its path or address.")
         with self._turn, explaining_memory():
-            return mask_of(self._segmenter, bytes(content), name)
+            return mask_of(self._segmenter, _out_of_base64(bytes(content)), name)
+
+
+def _out_of_base64(content: bytes) -> bytes:
+    """MLflow's server decodes a request's `dataframe_records`, but passes its `inputs` and `instances` on as text."""
+    try:
+        return base64.b64decode(content.replace(b"\n", b""), validate=True)
+    except binascii.Error:
+        return content
 
 
 def _load_pyfunc(folder: str, model_config: dict[str, Any]) -> ServedModel:

@@ -1,16 +1,17 @@
 """A user's way through one workspace: init, DVC, a sweep and the MLflow UI, with the real stages."""
 
+import io
 import json
+import os
 import shutil
-import socket
-import subprocess
-import time
-from contextlib import suppress
-from urllib.request import urlopen
+from base64 import b64decode, b64encode
 
-import psutil
 import pytest
+import requests
+from PIL import Image
 
+from recaffe.cli.main import main as recaffe
+from tests.pipeline.serving import environment_of, listening
 from tests.workflow.workspaces import (
     client_of,
     commit,
@@ -108,36 +109,24 @@ def test_a_clone_needs_no_images_until_it_must_convert_and_may_keep_them_anywher
     assert stages_run(shell(clone, "dvc", "repro", "convert")) == ["configure", "convert"]
 
 
-@pytest.fixture
-def ui(root):
-    """The address of `make ui`'s server."""
+@pytest.fixture(scope="module")
+def browser():
     if not shutil.which("chromium"):
         pytest.skip("needs Chromium on the PATH")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = str(probe.getsockname()[1])
-    quiet = environment(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
-    server = psutil.Popen(
-        ["mlflow", "ui", "--workers", "1", "--port", port], cwd=root, env=quiet, stdout=subprocess.DEVNULL
-    )
-    try:
-        while server.poll() is None:
-            with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health"):
-                break
-            time.sleep(0.2)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        with suppress(psutil.NoSuchProcess):
-            for process in *server.children(recursive=True), server:
-                process.kill()
-        server.wait()
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture(scope="module")
+def ui(root, browser):
+    """The address of `make ui`'s server."""
+    with listening(["mlflow", "ui", "--workers", "1"], root, environment()) as address:
+        yield address
 
 
 @pytest.fixture
-def page(ui):
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.set_viewport_size({"width": 1600, "height": 950})
+def page(browser, ui):
+    with browser.new_page(viewport={"width": 1600, "height": 950}) as page:
         page.set_default_timeout(90_000)
         page.goto(ui)
         yield page
@@ -165,3 +154,63 @@ def test_the_ui_shows_a_sweeps_runs_a_curve_and_a_prediction(sweep, page, tmp_pa
     page.get_by_text("val_prediction_000007.png").click()
     page.wait_for_function("[...document.images].some(image => image.src.startsWith('blob:') && image.naturalWidth)")
     page.screenshot(path=tmp_path / "prediction.png")
+
+
+def test_dvcs_page_shows_the_curves_without_the_internet(root, browser, tmp_path):
+    shell(root, "dvc", "plots", "show", "--out", str(tmp_path))
+    with browser.new_page(offline=True) as page:
+        page.goto((tmp_path / "index.html").as_uri())
+        assert page.locator("img[src*=curves]").evaluate("image => image.naturalWidth")
+        page.screenshot(path=tmp_path / "plots.png")
+
+
+def test_a_runs_page_begins_with_curves_and_has_a_table_of_the_classes(root, ui, page, tmp_path):
+    run = runs_of(root)[0].info
+    page.goto(f"{ui}/#/experiments/{run.experiment_id}/runs/{run.run_id}/model-metrics")
+    page.locator(".js-plotly-plot .scatterlayer .point").first.wait_for()
+    assert page.get_by_role("heading", level=4).first.inner_text() == "train_loss"
+    page.screenshot(path=tmp_path / "metrics.png")
+
+    page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_text("per_class.csv").click()
+    for name, figures in scores(root / "artifacts")["per_class"].items():
+        page.get_by_role("row").filter(has_text=name).filter(has_text=str(round(figures["iu"], 4))).wait_for()
+    page.screenshot(path=tmp_path / "classes.png")
+
+
+def test_a_model_is_registered_from_a_sweeps_run_and_served_with_only_its_own_requirements(
+    root, sweep, ui, page, tmp_path
+):
+    run, photo = sweep[1][-1], root.with_name("my data") / "photos" / "3.png"
+    assert recaffe(["predict", f"{run.data.tags['outputs']}/train", str(photo), "--out", str(tmp_path)]) == 0
+    shutil.rmtree(root / "scratch")
+
+    page.goto(f"{ui}/#/experiments/{run.info.experiment_id}/runs/{run.info.run_id}/artifacts/model/requirements.txt")
+    with page.expect_download() as download:
+        page.locator("button[data-component-id*=artifactview]").click()
+    requirements = download.value.path().read_text()
+    page.get_by_role("button", name="Register model").click()
+    page.get_by_role("dialog").get_by_role("combobox").click()
+    page.get_by_text("Create New Model", exact=True).click()
+    page.get_by_placeholder("Input a model name").fill("roofs")
+    with page.expect_response("**/model-versions/create"):
+        page.get_by_role("dialog").get_by_role("button", name="Register").click()
+    page.screenshot(path=tmp_path / "registered.png")
+
+    programs = environment_of(requirements, tmp_path / "fresh")
+    assert not list(tmp_path.glob("fresh/lib/*/site-packages/*recaffe*"))
+    variables = environment(PATH=f"{programs}:{os.defpath}", PYTHONPATH="", MLFLOW_TRACKING_URI=ui)
+    serve = [programs / "mlflow", "models", "serve", "-m", "models:/roofs/1", "--env-manager", "local"]
+    with listening(serve, tmp_path, variables) as address:
+
+        def answer(image, form="dataframe_records"):
+            return requests.post(f"{address}/invocations", json={form: [{"image": image}]})
+
+        as_tiff = io.BytesIO()
+        Image.open(photo).save(as_tiff, "TIFF", compression="tiff_lzw")
+        for content, form in (photo.read_bytes(), "dataframe_records"), (as_tiff.getvalue(), "instances"):
+            (prediction,) = answer(b64encode(content).decode(), form).json()["predictions"]
+            assert b64decode(prediction["mask"]) == (tmp_path / "3.png").read_bytes()
+        assert len(Image.open(tmp_path / "3.png").getcolors()) > 1
+        for named in str(photo), b64encode(bytes(photo)).decode():
+            assert answer(named).status_code == 400
