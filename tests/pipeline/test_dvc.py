@@ -156,6 +156,15 @@ def test_the_ui_shows_a_sweeps_runs_a_curve_and_a_prediction(sweep, page, tmp_pa
     page.screenshot(path=tmp_path / "prediction.png")
 
 
+def test_a_run_has_its_tables_and_a_model_without_snapshots_or_pickles(root):
+    folder = root / "mlruns" / runs_of(root)[0].info.run_id / "artifacts"
+    assert (folder / "val_images.csv").read_bytes() == (root / "artifacts/score/val_images.csv").read_bytes()
+    for name in "model.caffemodel", "deploy.prototxt", "model.json", "masks.json":
+        assert (folder / "model" / name).read_bytes() == (root / "artifacts/train" / name).read_bytes()
+    others = {path.suffix for path in (folder / "model").rglob("*.*") if path.name != "model.caffemodel"}
+    assert others == {".json", ".prototxt", ".txt", ".whl", ".yaml"}
+
+
 def test_dvcs_page_shows_the_curves_without_the_internet(root, browser, tmp_path):
     shell(root, "dvc", "plots", "show", "--out", str(tmp_path))
     with browser.new_page(offline=True) as page:

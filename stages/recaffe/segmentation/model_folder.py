@@ -11,7 +11,7 @@ from recaffe.data.inputs import CHANNELS, Bands, InputDescription
 from recaffe.data.sources.legend import LEGEND
 from recaffe.errors import FormatError
 from recaffe.formats import schema
-from recaffe.formats.files import PathLike, read_bytes, read_json, write_bytes, write_json
+from recaffe.formats.files import PathLike, link_or_copy, read_bytes, read_json, write_bytes, write_json
 from recaffe.formats.prototxt import read_net, write_prototxt
 
 DEPLOY, WEIGHTS, CARD = "deploy.prototxt", "model.caffemodel", "model.json"
@@ -90,6 +90,17 @@ def describe_anew(folder: Path, start: Path, dataset: Path) -> None:
     copy_legend(dataset, folder)
     if (folder / TRAIN_NET).exists():  # A user's own train script may write none.
         write_train_net(folder, read_net(folder / TRAIN_NET), dataset)
+
+
+def is_model(folder: Path) -> bool:
+    return all((folder / name).is_file() for name in (CARD, DEPLOY, WEIGHTS))
+
+
+def link_essentials(model: Path, folder: Path) -> None:
+    """What predicting and scoring need, without the snapshots and the rest of training's files."""
+    for name in CARD, DEPLOY, WEIGHTS, LEGEND:
+        if (model / name).exists():
+            link_or_copy(model / name, folder / name)
 
 
 def copy_legend(dataset: Path, folder: Path) -> None:

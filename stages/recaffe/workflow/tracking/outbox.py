@@ -19,12 +19,12 @@ from recaffe.data.overlays import write_picture
 from recaffe.errors import OutputError
 from recaffe.formats.files import link_or_copy, output_folder, read_json, write_json, write_text
 from recaffe.formats.tables import write_table
-from recaffe.segmentation.model_folder import CARD, DEPLOY, WEIGHTS
+from recaffe.segmentation.model_folder import is_model, link_essentials
 from recaffe.segmentation.tracker import Tracker
 from recaffe.workflow.tracking.rescoring import Scoring
 
 COVER = "cover.json"
-MODEL_FILES, MODEL_NOTE = (CARD, DEPLOY, WEIGHTS), "note.json"
+MODEL_NOTE = "note.json"
 
 
 @dataclass(frozen=True)
@@ -105,12 +105,15 @@ class Outbox(Tracker):
             write_table(self.files / f"{self._valid_name(key).replace('/', '_')}.csv", rows)
 
     def log_model(self, model: Path, iteration: int, prediction: Mapping[str, Any]) -> None:
-        """Takes from a model folder what prediction needs, if it has that: a user's train script may write less."""
-        if all((model / name).is_file() for name in MODEL_FILES):
+        """A user's own train script may write less than a model folder, and then there is nothing to log."""
+        if is_model(model):
             with self._tolerating_full_disk(), output_folder(self.model) as folder:
-                for name in MODEL_FILES:
-                    link_or_copy(model / name, folder / name)
+                link_essentials(model, folder)
                 write_json(folder / MODEL_NOTE, {"iteration": iteration, "prediction": prediction})
+
+    def log_file(self, path: Path) -> None:
+        with self._tolerating_full_disk():
+            link_or_copy(path, self.files / path.name)
 
     def log_text(self, file_name: str, text: str) -> None:
         with self._tolerating_full_disk():

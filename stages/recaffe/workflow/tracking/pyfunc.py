@@ -10,10 +10,9 @@ import numpy as np
 
 from recaffe.data.images import encode_image
 from recaffe.data.inputs import InputDescription
-from recaffe.formats.files import link_or_copy, write_bytes
-from recaffe.segmentation.model_folder import ModelCard
+from recaffe.formats.files import write_bytes
+from recaffe.segmentation.model_folder import ModelCard, link_essentials
 from recaffe.workflow.installation import wheel
-from recaffe.workflow.tracking.outbox import MODEL_FILES
 
 NAME = "model"
 """As in runs:/RUN/model."""
@@ -58,8 +57,7 @@ def write_pyfunc(
         model_config={"device": "auto", **prediction},
         metadata={"iteration": iteration, "classes": card.classes},
     )
-    for name in MODEL_FILES:
-        link_or_copy(model / name, out / name)
+    link_essentials(model, out)
     # MLflow puts `code` on the path, and Python imports from a wheel. As a folder, it would be hundreds of uploads.
     name, archive = wheel()
     write_bytes(out / "code" / name, archive)

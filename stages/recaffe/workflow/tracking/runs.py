@@ -53,6 +53,8 @@ def scoring_run(job: Job, out: Path) -> Iterator[MlflowTracker]:
     scoring = Scoring(value_digest([_scoring_digest(job), job.digests_of("score"), card.palette]), own_title)
     with _open(job, "score", run, title, tags, scoring) as tracker:
         yield tracker
+        for table in out.glob("*_images.csv"):
+            tracker.log_file(table)
         log_model(job, model, tracker)  # For a run that did not train it.
         scoring.conclude(out / "metrics.json")
 
