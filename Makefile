@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 PORT ?= 5000
 
 # DVC's stages call the `python` that comes first.

@@ -160,4 +160,4 @@ def test_no_number_is_too_large_for_a_clear_error(number):
 
 def test_a_single_value_where_a_list_belongs_is_shown_its_brackets():
     with pytest.raises(ConfigError, match=r"dataset\.bands: a list is needed.*\[2\]"):
-        config.typed({"dataset": {"bands": 2}})
+        typed({"dataset": {"bands": 2}})

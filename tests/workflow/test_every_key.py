@@ -103,7 +103,7 @@ TESTED_APART = {
     "dataset.unused_splits": "data/sources/test_later_splits.py",
     "device": "segmentation/training/test_devices.py",
     "processes": "pipeline/test_interruptions.py",
-    "chain": "workflow/test_sweeps.py",
+    "chain": "workflow/sweeps/test_sweeps.py",
     "tracked": "workflow/test_job.py",
 }
 

@@ -8,8 +8,6 @@ from typing import TypeVar
 
 from recaffe.errors import DataError, FormatError, fault_list
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MOST_WORKERS = 16
 
@@ -19,7 +17,7 @@ def worker_count() -> int:
     return min(cores or 1, _MOST_WORKERS)
 
 
-def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def ordered_map[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, in threads. It works only a few items ahead, so memory does not grow with their number."""
     workers = worker_count()
     pool = ThreadPoolExecutor(workers)
@@ -35,7 +33,7 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
         pool.shutdown(cancel_futures=True)
 
 
-def ordered_attempts(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result | DataError]:
+def ordered_attempts[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result | DataError]:
     """A bad item gives its error as its result, so that the user can hear of them all at once."""
 
     def attempt(item: Item) -> Result | DataError:
@@ -47,7 +45,7 @@ def ordered_attempts(function: Callable[[Item], Result], items: Iterable[Item]) 
     return ordered_map(attempt, items)
 
 
-def all_or_faults(outcomes: Iterable[Result | DataError]) -> list[Result]:
+def all_or_faults[Result](outcomes: Iterable[Result | DataError]) -> list[Result]:
     """The results of `ordered_attempts`, or one error that lists its errors."""
     results, faults = [], []
     for outcome in outcomes:

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from recaffe.layers.internals import base_of, version_of
 
-T = TypeVar("T")
 
 
 class Blob(nn.Parameter):
@@ -86,7 +85,7 @@ def owner_of(blob: Tensor) -> Blob:
     return blob if isinstance(blob, Blob) else base_of(blob)
 
 
-class Derived(Generic[T]):
+class Derived[T]:
     """A function of some blobs, such as folded weights, that is computed again only after one of them has changed."""
 
     def __init__(self, compute: Callable[[], T]) -> None:

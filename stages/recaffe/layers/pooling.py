@@ -111,7 +111,7 @@ def pooled_size(size: Shape, window: Window, rounds_up: bool = True) -> Shape:
         count = (length + 2 * pad - kernel + (stride - 1 if rounds_up else 0)) // stride + 1
         starts_on_map = (length + pad - 1) // stride + 1
         counts.append(torch.sym_min(count, starts_on_map) if any(window.pad) else count)
-    return tuple(counts)
+    return tuple(counts)  # type: ignore[arg-type]
 
 
 def _pool(layer: Pooling | SPP, x: Tensor, window: Window, rounds_up: bool) -> Tensor:

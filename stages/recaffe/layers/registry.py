@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from typing import TypeVar
 
 from recaffe.errors import NetError
 from recaffe.formats import schema
@@ -10,14 +9,12 @@ from recaffe.layers.layer import Context, Layer
 
 LAYER_TYPES: dict[str, type[Layer]] = {}
 
-L = TypeVar("L", bound=type[Layer])
-
 
 def at_least(count: int) -> range:
     return range(count, sys.maxsize)
 
 
-def register(name: str, bottoms: int | range, tops: int | range, options: str | None = None) -> Callable[[L], L]:
+def register[L: type[Layer]](name: str, bottoms: int | range, tops: int | range, options: str | None = None) -> Callable[[L], L]:
     """`options` is the layer's field that becomes `self.param`; by default, the one of type `<name>Parameter`."""
 
     def add(layer_type: L) -> L:

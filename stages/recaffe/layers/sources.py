@@ -12,7 +12,6 @@ from recaffe.layers.fillers import fill
 from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops
 from recaffe.layers.registry import at_least, register
 
-T = TypeVar("T")
 
 
 @register("Input", bottoms=0, tops=at_least(1))
@@ -63,7 +62,7 @@ class DummyData(Layer):
         return tuple(fill(shape, filler, draws).to(self.context.device) for shape, filler in pairs)
 
 
-def _per_top(layer: Layer, setting: str, values: Sequence[T]) -> list[T]:
+def _per_top[T](layer: Layer, setting: str, values: Sequence[T]) -> list[T]:
     tops = len(layer.spec.top)
     if len(values) not in (1, tops):
         raise NetError(f"has {len(values)} values of {setting} for {tops} tops. Give one, or one for each.")

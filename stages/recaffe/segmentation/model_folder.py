@@ -1,5 +1,6 @@
 """A model as a folder: its net, its weights, and the facts that Caffe's files have no place for."""
 
+import math
 import operator
 import os
 from dataclasses import asdict, dataclass, replace
@@ -51,7 +52,7 @@ class ModelCard:
             channels = len(card.bands.order) if card.bands else CHANNELS
             mean, palette = np.array(card.mean), np.array(card.palette)
             whole = (mean.shape, palette.shape) == ((channels,), (len(card.classes), 3))
-            whole = whole and np.isfinite(mean.sum() + palette.sum()) and operator.index(card.size_multiple) > 0
+            whole = whole and math.isfinite(mean.sum() + palette.sum()) and operator.index(card.size_multiple) > 0
         except (TypeError, ValueError):
             whole = False
         if not whole:

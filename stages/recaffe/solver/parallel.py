@@ -15,7 +15,6 @@ from recaffe.errors import ConfigError, TrainingError
 from recaffe.layers.transfer import exchanging
 from recaffe.net.hardware import choose_device
 
-T = TypeVar("T")
 
 _TORCHRUN = "import sys; from torch.distributed.run import main; sys.tracebacklimit = 0; main()"
 """A rank that fails gives its own message. The launcher's traceback would only bury it."""
@@ -97,7 +96,7 @@ def copy_from_first(tensors: Sequence[Tensor]) -> None:
         torch.autograd.graph.increment_version(tensors)
 
 
-def from_first(value: T) -> T:
+def from_first[T](value: T) -> T:
     """The value that rank 0 passes."""
     values = [value]
     if ranks() > 1:

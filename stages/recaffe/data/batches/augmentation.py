@@ -84,7 +84,7 @@ def random_view(
     image_centre = (corner + view_centre + 0.5) / scale - 0.5
     linear = cv2.getRotationMatrix2D((0, 0), rng.uniform(-config.rotation, config.rotation), scale)[:, :2]
     if config.stretch:
-        linear *= (1 + config.stretch) ** (rng.uniform(-1, 1) * np.array([1, -1]))
+        linear = linear * (1 + config.stretch) ** (rng.uniform(-1, 1) * np.array([1, -1]))
     if config.mirror and rng.random() < 0.5:
         linear[0] *= -1
     if config.flip and rng.random() < 0.5:

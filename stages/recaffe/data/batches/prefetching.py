@@ -5,10 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
-Batch = TypeVar("Batch")
 
 
-class Prefetcher(Generic[Batch]):
+class Prefetcher[Batch]:
     """`prefetcher[step]` is `make_batch(step)`, and threads meanwhile make the steps that follow.
 
     Threads suffice because decoding and resizing release the interpreter lock, and they hand arrays over uncopied.

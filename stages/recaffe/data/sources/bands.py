@@ -133,7 +133,7 @@ def _ranges(pieces: Sequence[Pair], picked: list[int], count: int) -> list[list[
     """From the lowest value to the highest, unless a few hot pixels or images would leave the rest faint."""
     table = _measured(pieces, picked, count)
     if (is_fill := np.isin(table[..., _LOWEST], _FILL_VALUES) | (table[..., _LOWEST] < -1e30)).any():
-        piece, band = np.argwhere(is_fill)[0]
+        piece, band = np.argwhere(is_fill)[0].tolist()
         raise DataError(
             f"{pieces[piece].image} holds {table[piece, band, _LOWEST]:g}, which usually means no data. "
             f"Tag it so, as with `gdal_edit -a_nodata`, or give the real values' {_RANGE_FLAG}."

@@ -14,7 +14,7 @@ from recaffe.data.images import WHOLE, ImageFile
 from recaffe.data.images.geo import footprint
 from recaffe.data.inputs import Bands
 from recaffe.data.overlays import voc_colour
-from recaffe.data.parallel import Result, all_or_faults, ordered_attempts
+from recaffe.data.parallel import all_or_faults, ordered_attempts
 from recaffe.data.sources import shapes
 from recaffe.data.sources.bands import checked_bands
 from recaffe.data.sources.class_table import ClassTable
@@ -26,7 +26,6 @@ from recaffe.data.sources.splits.ledger import Ledger
 from recaffe.data.sources.splits.looks import Look
 from recaffe.errors import located
 
-Item = TypeVar("Item")
 
 
 def open_source(config: DatasetConfig, ledger: Ledger | None = None) -> Source:
@@ -98,6 +97,6 @@ def _shapes(config: DatasetConfig) -> Source:
     return Source(list(shapes.CLASSES), palette, _each(sample, places))
 
 
-def _each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def _each[Item](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     outcomes = ordered_attempts(function, items)
     return all_or_faults(tqdm(outcomes, "Reading", len(items), leave=False, unit="image", disable=None))

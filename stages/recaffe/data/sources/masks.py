@@ -218,7 +218,7 @@ def _colour_mask(pixels: np.ndarray, place: object) -> Mask:
     if is_grey and not has_holes:
         return replace(number_mask(red, place), encoding="colour")
     if pixels.dtype == np.uint16:
-        blue, green, red = (np.right_shift(channel, 8) for channel in (blue, green, red))
+        blue, green, red = (channel // 256 for channel in (blue, green, red))
     codes = red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue.astype(np.int32)
     if has_holes:  # Soft edges end halfway to the layer's own opacity, which may be low.
         codes[alpha[0] <= alpha[0].max() // 2] = -1

@@ -4,15 +4,14 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic
 
-from recaffe.data.parallel import Item, Result, ordered_attempts
+from recaffe.data.parallel import ordered_attempts
 from recaffe.errors import DataError
 from recaffe.formats.database import write_database
 
 
 @dataclass(frozen=True)
-class Converted(Generic[Result]):
+class Converted[Result]:
     name: str
     records: Sequence[bytes]
     """One for each database."""
@@ -20,7 +19,7 @@ class Converted(Generic[Result]):
     """Whatever else the caller wants to know about the item."""
 
 
-def write_records(
+def write_records[Item, Result](
     items: Iterable[Item], convert: Callable[[Item], Converted[Result]], folders: Sequence[Path], backend: str = "lmdb"
 ) -> Generator[Converted[Result] | DataError, None, None]:
     """Yields each item's outcome as it is written. A bad item yields its error, and leaves a gap in the keys."""

@@ -125,7 +125,7 @@ class Transformer:
         x /= self.raw_scale.get(in_, 1)
         if in_ in self.channel_swap:
             x = x[np.argsort(self.channel_swap[in_])]
-        return x.transpose(np.argsort(self.transpose[in_])) if in_ in self.transpose else x
+        return x.transpose(np.argsort(self.transpose[in_]).tolist()) if in_ in self.transpose else x
 
     def set_transpose(self, in_: str, order: Sequence[int]) -> None:
         self.transpose[in_] = _order(order, len(self._shape(in_)), "axes")

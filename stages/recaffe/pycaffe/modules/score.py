@@ -29,7 +29,7 @@ def compute_hist(
         raise DataError("The list of images to score is empty. Give the ids of the test net's split.")
     if save_dir:
         _check_output(Path(save_dir), ids)
-    matrix, loss = 0, 0.0
+    matrix, loss = np.zeros(()), 0.0
     with output_folder(save_dir) if save_dir else nullcontext() as folder:
         for name in ids:
             blobs = net.forward(blobs=[layer, gt, "loss"])
@@ -39,7 +39,7 @@ def compute_hist(
                 raise DataError(
                     f'For {name}, "{gt}" is {truth.shape} and "{layer}" is {scores.shape}. Crop the scores.'
                 )
-            matrix += fast_hist(truth, prediction, len(scores))
+            matrix = matrix + fast_hist(truth, prediction, len(scores))
             loss += float(blobs["loss"].flat[0])
             if folder:
                 _save(folder / f"{name}.png", prediction, len(scores))

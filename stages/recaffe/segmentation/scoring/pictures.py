@@ -101,7 +101,7 @@ def _plot_shares(matrix: "Axes", shares: np.ndarray) -> None:
     matrix.set_title("Per cent of each class's pixels", size=9)
     matrix.set(xticks=range(len(shares)), yticks=range(len(shares)))
     matrix.tick_params(labelbottom=False, labelleft=False)
-    for row, column in np.argwhere(shares >= 0.005):
+    for row, column in np.argwhere(shares >= 0.005).tolist():
         share = shares[row, column]
         matrix.text(
             column, row, f"{100 * share:.0f}", ha="center", va="center", color="white" if share > 0.5 else "black"

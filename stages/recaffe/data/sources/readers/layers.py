@@ -73,7 +73,7 @@ def _largest_first(layers: Layers) -> list[_Shape]:
 def _shape(path: Path, label: Value | None) -> _Shape:
     mask = read_mask(path)
     levels = np.array([max(rgb_of(value)) for value in mask.values])
-    top = levels.max()
+    top = int(levels.max())
     is_painted = levels > (max(top, 128) if mask.lossy else top) / 2
     counts = mask.count()
     if (

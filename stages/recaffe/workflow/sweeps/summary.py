@@ -6,9 +6,9 @@ from pathlib import Path
 
 from recaffe.workflow.job import Builder
 from recaffe.workflow.places import Places, shown
-from recaffe.workflow.ranking import Ranking
+from recaffe.workflow.sweeps.ranking import Ranking
 from recaffe.workflow.tracking.tracker import MlflowTracker
-from recaffe.workflow.winners import Adoption, adoption
+from recaffe.workflow.sweeps.winners import Adoption, adoption
 
 ROWS_IN_DESCRIPTION = 10
 _APART = "These jobs were scored on different images, so their scores do not compare. Each set is ranked by itself."

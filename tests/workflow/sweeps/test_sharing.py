@@ -11,7 +11,7 @@ import torch
 from recaffe.net import gpus, hardware
 from recaffe.workflow import ranks
 from recaffe.workflow.places import Places
-from recaffe.workflow.sharing import VISIBLE, claimed, own_gpus
+from recaffe.workflow.sweeps.sharing import VISIBLE, claimed, own_gpus
 from recaffe.workflow.tracking.outbox import Outbox
 from tests.workflow.workspaces import job_of
 
@@ -44,7 +44,7 @@ def test_a_job_takes_the_gpu_with_the_fewest_jobs_in_whatever_order_they_come_an
 
 def test_a_killed_job_frees_its_gpu(tmp_path):
     code = (
-        "import sys, pathlib; from recaffe.workflow import places, sharing\n"
+        "import sys, pathlib; from recaffe.workflow import places; from recaffe.workflow.sweeps import sharing\n"
         "with sharing.claimed(places.Places(pathlib.Path(sys.argv[1])), 'ab', 1): print(flush=True); input()"
     )
     with subprocess.Popen([sys.executable, "-c", code, tmp_path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from recaffe.workflow.noise import lead
+from recaffe.workflow.sweeps.noise import lead
 
 DRAWS = 2000
 

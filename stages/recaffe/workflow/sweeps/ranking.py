@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from statistics import fmean, stdev
 
-from recaffe.workflow.noise import CONFIDENCE, Repeat, lead
-from recaffe.workflow.outcomes import Outcome
+from recaffe.workflow.sweeps.noise import CONFIDENCE, Repeat, lead
+from recaffe.workflow.sweeps.outcomes import Outcome
 
 
 @dataclass

@@ -1,7 +1,7 @@
 import pytest
 
-from recaffe.workflow.outcomes import Outcome
-from recaffe.workflow.ranking import rankings
+from recaffe.workflow.sweeps.outcomes import Outcome
+from recaffe.workflow.sweeps.ranking import rankings
 from recaffe.workflow.titles import short_title
 
 

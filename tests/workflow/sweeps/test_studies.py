@@ -22,7 +22,7 @@ def rates_tried(output):
 
 
 def test_the_manuals_search_finds_the_highest_mean_over_seeds_and_optunas_best_is_ours(project, capsys):
-    manual = (Path(__file__).parents[2] / "docs/experiments.md").read_text().replace("\\\n", "")
+    manual = (Path(__file__).parents[3] / "docs/experiments.md").read_text().replace("\\\n", "")
     example = re.search("^python stages/train.py (-m hydra/sweeper=optuna.*)", manual, re.MULTILINE)[1]
     # The higher the first seed's score, the lower the mean.
     score_by(project, "0.5 + config.loss.dice * {1: 0.1, 2: -0.3}[config.seed]")

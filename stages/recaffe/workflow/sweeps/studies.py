@@ -8,8 +8,8 @@ from hydra.core.override_parser.types import Override, ValueType
 
 from recaffe.errors import ConfigError
 from recaffe.workflow.config import Config, flattened
-from recaffe.workflow.outcomes import REPEAT_KEYS
-from recaffe.workflow.plans import Plan, listed_values
+from recaffe.workflow.sweeps.outcomes import REPEAT_KEYS
+from recaffe.workflow.sweeps.plans import Plan, listed_values
 from recaffe.workflow.titles import key_of
 
 FAILED_SCORE = 0.0

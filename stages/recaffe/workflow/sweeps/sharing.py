@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from recaffe.workflow.digests import value_digest
 from recaffe.workflow.job import Job
 from recaffe.workflow.places import Places
-from recaffe.workflow.plans import Plan
+from recaffe.workflow.sweeps.plans import Plan
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 
