@@ -52,7 +52,7 @@ def main(arguments: list[str]) -> None:
     with process.handling({"SIGTERM": _interrupt}):  # So that a job that is cancelled still gets its table.
         predict_files(model, plan)
     table, *polygons = plan.documents
-    print(f"Wrote {len(plan.tasks):,} predictions to {options.out}")
+    print(f"Wrote {len(plan.tasks):,} prediction{'s' * (len(plan.tasks) != 1)} to {options.out}")
     print(f"{table} lists them, the least sure first.")
     if polygons:
         print(f"The polygons are in {listed(polygons, 3)}.")

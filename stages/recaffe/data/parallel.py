@@ -4,10 +4,8 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from recaffe.errors import DataError, FormatError, fault_list
-
 
 _MOST_WORKERS = 16
 
@@ -33,7 +31,9 @@ def ordered_map[Item, Result](function: Callable[[Item], Result], items: Iterabl
         pool.shutdown(cancel_futures=True)
 
 
-def ordered_attempts[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result | DataError]:
+def ordered_attempts[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result | DataError]:
     """A bad item gives its error as its result, so that the user can hear of them all at once."""
 
     def attempt(item: Item) -> Result | DataError:

@@ -2,14 +2,12 @@
 
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from recaffe.layers.internals import base_of, version_of
-
 
 
 class Blob(nn.Parameter):

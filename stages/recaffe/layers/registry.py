@@ -14,7 +14,9 @@ def at_least(count: int) -> range:
     return range(count, sys.maxsize)
 
 
-def register[L: type[Layer]](name: str, bottoms: int | range, tops: int | range, options: str | None = None) -> Callable[[L], L]:
+def register[L: type[Layer]](
+    name: str, bottoms: int | range, tops: int | range, options: str | None = None
+) -> Callable[[L], L]:
     """`options` is the layer's field that becomes `self.param`; by default, the one of type `<name>Parameter`."""
 
     def add(layer_type: L) -> L:

@@ -1,7 +1,6 @@
 """Layers that make their tops without a bottom or a file."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -11,7 +10,6 @@ from recaffe.formats import schema
 from recaffe.layers.fillers import fill
 from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops
 from recaffe.layers.registry import at_least, register
-
 
 
 @register("Input", bottoms=0, tops=at_least(1))

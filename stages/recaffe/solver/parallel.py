@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed
@@ -14,7 +13,6 @@ from torch import Tensor, distributed
 from recaffe.errors import ConfigError, TrainingError
 from recaffe.layers.transfer import exchanging
 from recaffe.net.hardware import choose_device
-
 
 _TORCHRUN = "import sys; from torch.distributed.run import main; sys.tracebacklimit = 0; main()"
 """A rank that fails gives its own message. The launcher's traceback would only bury it."""

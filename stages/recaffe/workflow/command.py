@@ -19,12 +19,12 @@ from recaffe.workflow.departures import departing_title
 from recaffe.workflow.job import Job
 from recaffe.workflow.pipeline import STAGES
 from recaffe.workflow.places import LOCAL, Places, shown
-from recaffe.workflow.sweeps.plans import Plan, checked_overrides
 from recaffe.workflow.resolved import RESOLVED, changes_since, resolved_text
 from recaffe.workflow.scripts import Scripts
 from recaffe.workflow.stage import Build
-from recaffe.workflow.sweeps.studies import study_arguments
+from recaffe.workflow.sweeps.plans import Plan, checked_overrides
 from recaffe.workflow.sweeps.running import SCORED, new_folder, open_sweep, run_and_score
+from recaffe.workflow.sweeps.studies import study_arguments
 from recaffe.workflow.tracking.delivery import catch_up
 from recaffe.workflow.trainings import Trainings
 from recaffe.workflow.workspace.manifest import check_workspace, tell_of_other_build

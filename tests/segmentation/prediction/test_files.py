@@ -62,10 +62,12 @@ def test_a_geotiff_gives_a_geotiff_in_the_same_place(options, band_model, images
         np.testing.assert_array_equal(made.read(1), load(band_model).predict(VALUES))
 
 
-@pytest.mark.parametrize(("name", "sidecar"), [("a.png", "a.pgw"), ("a.tif", "a.tfw")])
+@pytest.mark.parametrize(("name", "sidecar"), [("a.png", "a.pgw"), ("a.tif", "a.tfw"), ("a.png", "a.png.aux.xml")])
 def test_a_world_file_places_the_prediction(name, sidecar, model, images, recwarn):
     save(images / name, RGB)
-    (images / sidecar).write_text(WORLD_FILE)
+    numbers = ", ".join(map(str, PLACE["transform"].to_gdal()))
+    notes = f"<PAMDataset><GeoTransform>{numbers}</GeoTransform></PAMDataset>"
+    (images / sidecar).write_text(notes if sidecar.endswith(".xml") else WORLD_FILE)
     for _ in range(2):
         assert predict(model, images, "--out", "out") == 0
     assert (pictures("out"), recwarn.list) == (["a.tif"], [])

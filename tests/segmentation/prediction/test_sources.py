@@ -163,3 +163,10 @@ def test_a_stack_gives_labels_for_each_page(of_photos, image, tmp_path):
     np.testing.assert_array_equal(
         of_photos.predict(tmp_path / "a.tif"), list(map(of_photos.predict, [image, image[::-1]]))
     )
+
+
+def test_a_masked_array_has_no_data_where_it_is_masked(of_bands, of_photos, image):
+    for model, values in (of_bands, bands.scene(0)[0].astype(np.int16)), (of_photos, image.astype(np.int16)):
+        values[:5] = -9999
+        labels = model.predict(np.ma.masked_equal(values, -9999))
+        assert (labels[:5] == 255).all() and (labels[5:] != 255).all()

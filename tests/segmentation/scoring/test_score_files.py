@@ -13,8 +13,10 @@ from PIL import Image
 
 from recaffe.cli.main import main
 from recaffe.data.store.mean import write_dataset_mean
+from recaffe.errors import RecaffeError
 from recaffe.segmentation.config import PredictionConfig
 from recaffe.segmentation.model_folder import ModelCard
+from recaffe.segmentation.prediction.segmenter import Segmenter
 from recaffe.segmentation.scoring.report import score_model
 from recaffe.segmentation.tracker import Tracker
 from tests.data.drawing import boxes, converted, image_of, label_of, look, save, write_json
@@ -154,3 +156,27 @@ def test_one_split_can_be_chosen(project, score, capsys):
     assert score("--split", "val") == {"all": project[1]}
     assert score() != {"all": project[1]} and "They include train and val" in capsys.readouterr().out
     assert 'no split "test"' in score("--split", "test")
+
+
+def test_python_gives_the_same_scores_for_folders_and_for_lists(project, tmp_path):
+    write_images(tmp_path, NEW)
+    model = Segmenter.load(project[0], device="cpu")
+    assert model.score(tmp_path / "images", str(tmp_path / "masks"), group="none") == project[1]
+    images, labels = [tmp_path / f"images/{seed}.png" for seed in NEW], [2 * label_of(seed) % 3 for seed in NEW]
+    assert model.score(images, labels) == project[1]
+    assert model.score(tmp_path, ignore=[7])["per_class"]["roof"]["accuracy"] is None
+
+
+@pytest.mark.parametrize(
+    ("masks", "flags", "message"),
+    [
+        ([], {}, "1 images and 0 masks"),
+        ([np.zeros((48, 70), int)], {}, "48×70"),
+        ([np.full((48, 72), 7)], {}, "holds 7"),
+        ([np.full((48, 72), 0.5)], {}, "holds 0.5"),
+        ([np.zeros((48, 72), int)], {"split": "val"}, "only for paths"),
+    ],
+)
+def test_lists_that_do_not_fit_are_refused(masks, flags, message, project):
+    with pytest.raises(RecaffeError, match=message):
+        Segmenter.load(project[0], device="cpu").score([image_of(label_of(0))], masks, **flags)

@@ -3,8 +3,6 @@
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Generic, TypeVar
-
 
 
 class Prefetcher[Batch]:

@@ -9,6 +9,7 @@ import numpy as np
 from recaffe.data.images.rasters import Joined, Raster, Window
 from recaffe.data.images.tiff import PIXEL_SCALE, TIE_POINTS, TiffImage
 from recaffe.errors import FormatError, from_extra
+from recaffe.formats.files import read_bytes
 
 
 def geo_tags(image: Raster) -> list[tuple[Any, ...]]:
@@ -25,7 +26,10 @@ def is_placed(image: Raster) -> bool:
 
 
 def has_sidecar(path: Path) -> bool:
-    """Whether a world file beside the image gives its coordinates: .tfw for .tif, .jgw for .jpg, and so on."""
+    """Whether a file beside the image gives its coordinates: GDAL's .aux.xml, .tfw for .tif, .jgw for .jpg…"""
+    notes = path.with_name(f"{path.name}.aux.xml")
+    if notes.is_file() and b"<GeoTransform>" in read_bytes(notes):
+        return True
     suffix = path.suffix
     endings = (suffix[:2] + suffix[-1:] + "w", suffix + "w", ".wld")
     return any(path.with_suffix(spelt).exists() for ending in endings if suffix for spelt in (ending, ending.upper()))

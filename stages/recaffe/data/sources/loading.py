@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -25,7 +24,6 @@ from recaffe.data.sources.source import Loaded, Measures, Pair, Sample, Source
 from recaffe.data.sources.splits.ledger import Ledger
 from recaffe.data.sources.splits.looks import Look
 from recaffe.errors import located
-
 
 
 def open_source(config: DatasetConfig, ledger: Ledger | None = None) -> Source:
@@ -97,6 +95,6 @@ def _shapes(config: DatasetConfig) -> Source:
     return Source(list(shapes.CLASSES), palette, _each(sample, places))
 
 
-def _each[Item](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def _each[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     outcomes = ordered_attempts(function, items)
     return all_or_faults(tqdm(outcomes, "Reading", len(items), leave=False, unit="image", disable=None))

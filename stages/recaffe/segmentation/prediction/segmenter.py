@@ -2,10 +2,10 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -49,6 +49,9 @@ class Segmenter:
     Several threads may use one Segmenter at once.
     """
 
+    folder: Path | None = None
+    """That it was loaded from."""
+
     def __init__(self, net: Network, card: ModelCard, config: PredictionConfig | None = None) -> None:
         self.net, self.card, self.config = net, card, config or PredictionConfig()
         self.classes, self.palette = card.classes, card.palette
@@ -58,7 +61,9 @@ class Segmenter:
 
     @classmethod
     def load(cls, folder: PathLike, config: PredictionConfig | None = None, device: str = "auto") -> "Segmenter":
-        return cls(*load_model(folder, choose_device(device)), config)
+        model = cls(*load_model(folder, choose_device(device)), config)
+        model.folder = Path(folder).absolute()
+        return model
 
     def __repr__(self) -> str:
         takes = f"bands {self.card.bands}" if self.card.bands else "photographs"
@@ -90,6 +95,16 @@ class Segmenter:
             for piece in self.pieces(source, "probabilities"):
                 page[:, *piece.region] = piece.probabilities
         return np.stack(pages) if pages[1:] else pages[0]
+
+    def score(self, images: PathLike | Sequence[Given], masks: Any = None, **flags: Any) -> dict[str, Any]:
+        """What metrics.json has for one split.
+
+        `images` and `masks` are paths, and `flags` those of `recaffe score`, such as `split="test"`. Or they are two
+        lists: of what `predict` takes, and of H×W class indices with `ignore_label`.
+        """
+        from recaffe.segmentation.scoring.direct import scores_of  # Scoring is built on this module.
+
+        return scores_of(self, images, masks, flags)
 
     def labels(self, channels: np.ndarray) -> np.ndarray:
         """H×W class indices, for an image as conversion stores it."""

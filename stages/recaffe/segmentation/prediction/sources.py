@@ -57,6 +57,8 @@ def sources_of(given: Given, bands: Bands | None) -> Iterator[Source]:
         yield from (Source.of(image, bands) for image in images)
     elif isinstance(given, Image.Image):
         yield _from_pillow(given, bands)
+    elif isinstance(given, np.ma.MaskedArray):
+        yield _from_masked(given, bands)
     elif isinstance(given, np.ndarray):
         yield _from_array(np.asarray(given), bands)
     else:
@@ -74,3 +76,16 @@ def _from_pillow(picture: Image.Image, bands: Bands | None) -> Source:
 def _from_array(values: np.ndarray, bands: Bands | None) -> Source:
     check_array(values, bands)
     return Source(values.shape[:2], partial(read_channels, ArrayImage(values), bands)) if bands else Source.held(values)
+
+
+def _from_masked(values: np.ma.MaskedArray, bands: Bands | None) -> Source:
+    """That is how rasterio gives nodata."""
+    source = _from_array(values.filled(0), bands)
+    masked = np.ma.getmaskarray(values).reshape(*source.size, -1)
+    masked = masked[..., [band - 1 for band in bands.picked] if bands else slice(None)].all(axis=2)
+
+    def read(window: Window) -> tuple[np.ndarray, np.ndarray]:
+        channels, missing = source.read(window)
+        return channels, masked[window] if missing is None else masked[window] | missing
+
+    return Source(source.size, read)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from recaffe.data.sources.legend import Legend
 from recaffe.errors import DataError, OutputError, listed
 from recaffe.formats.files import output_folder, write_text
 from recaffe.segmentation.config import PredictionConfig
@@ -35,10 +34,7 @@ def score_files(models: Sequence[Path], request: Request, out: Path, config: Pre
             "Score each on its own, and compare the classes' IUs."
         )
     segmenters = [Segmenter.load(model, config, device) for model in models]
-    data = [
-        read_labelled(request, card, Legend.read(model, len(card.classes)))
-        for model, card in zip(models, cards, strict=True)
-    ]
+    data = [read_labelled(request, segmenter) for segmenter in segmenters]
     print(*dict.fromkeys(note for each in data for note in each.notes), sep="\n")
     with output_folder(out) as folder:
         results = []

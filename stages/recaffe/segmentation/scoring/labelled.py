@@ -15,8 +15,8 @@ from recaffe.data.sources.pieces import pieces_of
 from recaffe.data.sources.source import Sample
 from recaffe.data.sources.survey import Choices, survey
 from recaffe.errors import ConfigError, DataError, listed, suggestion
-from recaffe.segmentation.model_folder import ModelCard
 from recaffe.segmentation.prediction.admission import check_image
+from recaffe.segmentation.prediction.segmenter import Segmenter
 from recaffe.segmentation.scoring.matching import matched
 
 ALL = "all"
@@ -47,8 +47,9 @@ class LabelledFiles:
         return loaded.image, loaded.label
 
 
-def read_labelled(request: Request, card: ModelCard, legend: Legend | None) -> LabelledFiles:
-    choices = request.choices
+def read_labelled(request: Request, model: Segmenter) -> LabelledFiles:
+    choices, card = request.choices, model.card
+    legend = Legend.read(model.folder, len(card.classes)) if model.folder else None
     if choices.bands or choices.ranges:
         raise ConfigError("The model has its own bands and ranges. Remove --bands and --range.")
     if legend and request.match != "names" and not choices.class_names:

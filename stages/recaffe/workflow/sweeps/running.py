@@ -20,19 +20,19 @@ from hydra.core.hydra_config import HydraConfig
 from recaffe.errors import ConfigError, RecaffeError, TrainingError
 from recaffe.formats.files import read_json, read_text, write_json
 from recaffe.segmentation.model_folder import WEIGHTS
-from recaffe.workflow.sweeps import studies, summary
 from recaffe.workflow.config import chosen_digest
 from recaffe.workflow.digests import value_digest
 from recaffe.workflow.job import Builder, Job
-from recaffe.workflow.sweeps.outcomes import REPEAT_KEYS, Outcome, forget_outcomes, read_outcomes
 from recaffe.workflow.places import Places
+from recaffe.workflow.sweeps import studies, summary
+from recaffe.workflow.sweeps.outcomes import REPEAT_KEYS, Outcome, forget_outcomes, read_outcomes
 from recaffe.workflow.sweeps.plans import Plan
 from recaffe.workflow.sweeps.ranking import rankings
 from recaffe.workflow.sweeps.sharing import Machine, own_gpus
+from recaffe.workflow.sweeps.winners import passing_start, recipe_digest
 from recaffe.workflow.titles import key_of, short_title
 from recaffe.workflow.tracking.outbox import RunName
 from recaffe.workflow.tracking.tracker import mlflow_run
-from recaffe.workflow.sweeps.winners import passing_start, recipe_digest
 
 SCORED = ("train", "score")
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from recaffe.workflow.job import Builder
 from recaffe.workflow.places import Places, shown
 from recaffe.workflow.sweeps.ranking import Ranking
-from recaffe.workflow.tracking.tracker import MlflowTracker
 from recaffe.workflow.sweeps.winners import Adoption, adoption
+from recaffe.workflow.tracking.tracker import MlflowTracker
 
 ROWS_IN_DESCRIPTION = 10
 _APART = "These jobs were scored on different images, so their scores do not compare. Each set is ranked by itself."

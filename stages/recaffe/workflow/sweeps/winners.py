@@ -11,8 +11,8 @@ from recaffe.workflow.config import GROUPS, compose
 from recaffe.workflow.digests import value_digest
 from recaffe.workflow.identity import Identity
 from recaffe.workflow.job import Builder, Job
-from recaffe.workflow.sweeps.outcomes import Outcome
 from recaffe.workflow.places import Places, shown
+from recaffe.workflow.sweeps.outcomes import Outcome
 from recaffe.workflow.sweeps.ranking import Setting
 from recaffe.workflow.titles import key_of
 from recaffe.workflow.trainings import Trainings
