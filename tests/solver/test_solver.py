@@ -154,7 +154,7 @@ def test_bad_settings_are_named(settings, message):
 
 
 class PlainSolver(Solver):
-    net_type = partial(Network, fast=False)
+    net_type = staticmethod(partial(Network, fast=False))
 
 
 @pytest.mark.parametrize(
