@@ -35,5 +35,5 @@ def band_dataset(tmp_path_factory):
 @pytest.fixture(scope="session")
 def band_model(band_dataset, tmp_path_factory):
     folder = tmp_path_factory.mktemp("band model")
-    recipe = small.recipe(max_iter=150, test_interval=0, snapshot=0)
+    recipe = small.recipe(max_iter=300, test_interval=0, snapshot=0)
     return small.trained(recipe, band_dataset, small.prepared(band_dataset, folder / "start"), folder)

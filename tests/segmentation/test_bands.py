@@ -21,7 +21,7 @@ from tests.segmentation import bands, small
 
 def test_a_net_learns_classes_that_differ_only_in_the_fifth_band(band_model, band_dataset, tmp_path):
     metrics = score_model(band_model, band_dataset, tmp_path, PredictionConfig(), "cpu", small.Recorder())
-    assert metrics["val"]["mean_iu"] > 0.8
+    assert metrics["val"]["mean_iu"] > 0.9
 
 
 def test_a_dataset_that_was_stored_with_other_ranges_is_not_scored(band_model, tmp_path):

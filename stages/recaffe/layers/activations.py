@@ -94,14 +94,15 @@ class BNLL(Pointwise):
 
 @register("Clip", bottoms=1, tops=1)
 class Clip(Pointwise):
-    """x, held between `min` and `max`."""
+    """x, held between `min` and `max`. Unlike torch's clamp, it passes the gradient at the limits too."""
 
     def setup(self, *bottoms: Shape) -> None:
         if not (self.param.HasField("min") and self.param.HasField("max") and self.param.min <= self.param.max):
             raise NetError("needs a clip_param with a min, and a max that is no smaller.")
 
     def forward(self, x: Tensor) -> Tensor:
-        return x.clamp(self.param.min, self.param.max)
+        held = x.clamp(self.param.min, self.param.max)
+        return torch.where(held == x, x, held) if x.requires_grad else held
 
 
 @register("Threshold", bottoms=1, tops=1)

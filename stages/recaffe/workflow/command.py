@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -91,7 +92,18 @@ def run_stage(script: str, build: Build) -> None:
                 _run_alone(job, stage, build)
             return None
 
-        main()
+        with _unchecked_help():
+            main()
+
+
+@contextmanager
+def _unchecked_help() -> Iterator[None]:
+    """argparse checks that each help is text, and Hydra 1.3 has one that becomes text only when it is shown."""
+    ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        del ArgumentParser._check_help  # type: ignore[attr-defined]
 
 
 @contextmanager
