@@ -7,13 +7,18 @@ export MLFLOW_DISABLE_TELEMETRY := true
 
 INSTALLED := .venv/.installed
 
-.PHONY: repro test lint ui bench schema manifest pins
+.PHONY: repro test test-gpu lint ui bench schema manifest pins
 
 repro: $(INSTALLED) | .git
 	.venv/bin/dvc repro
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+
+# Without a GPU, the first line says so and stops.
+test-gpu: $(INSTALLED)
+	.venv/bin/python -m tests.gpu.speed
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 4 -m gpu tests/gpu tests/parity tests/pycaffe
 
 lint: $(INSTALLED)
 	.venv/bin/ruff check

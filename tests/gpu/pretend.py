@@ -1,9 +1,8 @@
 """A pretend GPU. Its tensors hold real values in memory of their own, and it refuses what CUDA would refuse.
 
-It knows nothing of streams, graphs, bfloat16 or speed.
+It knows nothing of streams, bfloat16 or speed.
 """
 
-import math
 from contextlib import ExitStack, contextmanager, nullcontext
 from types import SimpleNamespace
 from unittest import mock
@@ -16,7 +15,6 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
 from recaffe.layers import transfer
-from recaffe.solver import recording
 
 GPU = torch.device("cuda", 0)
 _WAITING = {"_local_scalar_dense", "nonzero", "equal", "masked_select", "bincount", "_unique2"}
@@ -104,7 +102,7 @@ def pretend_gpu():
     changes += [(Tensor, "pin_memory", Tensor.clone), (Tensor, "record_stream", lambda *_: None)]
     changes += [(torch, "Generator", Generator), (transfer, "_transfer_stream", lambda _: stream)]
     with ExitStack() as stack:
-        for change in [*changes, (recording, "REHEARSALS", math.inf)]:
+        for change in changes:
             stack.enter_context(mock.patch.object(*change))
         kernels = stack.enter_context(Kernels())
         stack.enter_context(Placement(kernels))

@@ -45,8 +45,7 @@ def test_operations_on_lists_change_each_tensor():
     internals.divide_each(tensors, torch.tensor(2.0))
     internals.add_each(tensors, others)
     internals.move_each(tensors, others, 0.25)
-    internals.copy_each(others, tensors)
-    torch.testing.assert_close(others, expected)
+    torch.testing.assert_close(tensors, expected)
 
 
 def test_fused_sgd_scales_the_gradient_and_keeps_a_history():

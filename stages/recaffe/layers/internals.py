@@ -9,8 +9,8 @@ from recaffe.layers.geometry import Window
 
 fused_sgd, fused_adam, fused_adamw = torch._fused_sgd_, torch._fused_adam_, torch._fused_adamw_
 multiply_each, divide_each, add_each = torch._foreach_mul_, torch._foreach_div_, torch._foreach_add_
-move_each, copy_each = torch._foreach_lerp_, torch._foreach_copy_
-"""All five change a list of tensors in place, on a GPU with one kernel."""
+move_each = torch._foreach_lerp_
+"""All four change a list of tensors in place, on a GPU with one kernel."""
 cpu_has_bfloat16, cpu_has_amx = torch.cpu._is_avx512_bf16_supported, torch.cpu._is_amx_tile_supported
 base_of = attrgetter("_base")
 """The tensor that a view shows."""

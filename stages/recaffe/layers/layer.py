@@ -75,13 +75,9 @@ class Layer(nn.Module):
     """Running it again at the same step could give other tops, or would repeat an effect outside the net."""
     runs_code = False
     """The user's own, even to find its shapes."""
-    reads_values = False
-    """Its tops' shapes depend on its bottoms' values."""
 
     checked: IndexCheck | None = None
     """If it takes labels or other indices."""
-    given_draws: torch.Generator | None = None
-    """In the place of its own, for a caller that sets the seed later."""
 
     def __init__(self, spec: schema.LayerParameter, context: Context) -> None:
         super().__init__()
@@ -123,23 +119,15 @@ class Layer(nn.Module):
         """Where the top's rows and columns lie on the first bottom's; None if they have no such place."""
         return None
 
-    @property
-    def is_random(self) -> bool:
-        """Whether a forward pass changes its bottoms by `draws`."""
-        return False
-
-    def seed(self, *counters: int) -> int:
-        """It depends only on the net's seed, the layer's name and the counters."""
-        entropy = np.random.SeedSequence([self.context.seed, zlib.crc32(self.name.encode()), len(counters), *counters])
-        return int(entropy.generate_state(1, np.uint64)[0])
-
     def generator(self, *counters: int) -> torch.Generator:
-        device = self.context.device
-        return torch.Generator(device if device.type == "cuda" else "cpu").manual_seed(self.seed(*counters))
+        """Random numbers that depend only on the seed, the layer's name and the counters."""
+        entropy = np.random.SeedSequence([self.context.seed, zlib.crc32(self.name.encode()), len(counters), *counters])
+        device, seed = self.context.device, int(entropy.generate_state(1, np.uint64)[0])
+        return torch.Generator(device if device.type == "cuda" else "cpu").manual_seed(seed)
 
     def draws(self) -> torch.Generator:
         """The random numbers of this forward pass."""
-        return self.given_draws or self.generator(self.context.step, self.context.rank)
+        return self.generator(self.context.step, self.context.rank)
 
     @property
     def place(self) -> str:

@@ -33,10 +33,6 @@ class Pooling(Layer):
     def rounds_up(self) -> bool:
         return self.param.round_mode == schema.PoolingParameter.CEIL
 
-    @property
-    def is_random(self) -> bool:
-        return self.training and self.param.pool == STOCHASTIC
-
     def setup(self, *bottoms: Shape) -> None:
         param, window = self.param, self.window
         if len(self.spec.top) > 1 and param.pool != MAX:
@@ -74,10 +70,6 @@ class Pooling(Layer):
 @register("SPP", bottoms=1, tops=1)
 class SPP(Layer):
     """Pools into 1, 2×2, 4×4, … bins and joins the results. The bins are padded windows, not torch's adaptive ones."""
-
-    @property
-    def is_random(self) -> bool:
-        return self.training and self.param.pool == STOCHASTIC
 
     def setup(self, *bottoms: Shape) -> None:
         if not 1 <= self.param.pyramid_height <= 16:
@@ -117,7 +109,7 @@ def pooled_size(size: Shape, window: Window, rounds_up: bool = True) -> Shape:
 def _pool(layer: Pooling | SPP, x: Tensor, window: Window, rounds_up: bool) -> Tensor:
     method = layer.param.pool
     if method == STOCHASTIC:
-        return _stochastic(x, window, rounds_up, layer.draws() if layer.is_random else None)
+        return _stochastic(x, window, rounds_up, layer.draws() if layer.training else None)
     pool, padding = (F.max_pool2d, -math.inf) if method == MAX else (F.avg_pool2d, 0.0)
     if _torch_agrees(window):
         return pool(x, window.kernel, window.stride, window.pad, ceil_mode=rounds_up)

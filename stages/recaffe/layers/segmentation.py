@@ -69,10 +69,6 @@ class SegmentationLoss(Layer):
     own_loss: Callable[[Tensor, Tensor], Tensor] | None = None
     """In the place of all that."""
 
-    @property
-    def stateful(self) -> bool:  # type: ignore[override]
-        return self.own_loss is not None
-
     def setup(self, *bottoms: Shape) -> None:
         classes = bottoms[0][1]
         weights = list(self.param.class_weight) or [1.0] * classes

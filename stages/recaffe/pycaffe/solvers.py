@@ -27,7 +27,6 @@ class LiveSolver(CaffeSolver):
     """Puts each update off until the weights are needed. Till then, a look at a blob can replay the last pass."""
 
     net_type = LiveNetwork
-    records_passes = False
     net: LiveNetwork
 
     def __init__(self, param: schema.SolverParameter, device: torch.device, precision: torch.dtype) -> None:

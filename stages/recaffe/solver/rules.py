@@ -5,7 +5,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import compress
 from typing import NamedTuple
 
@@ -14,16 +13,7 @@ from torch import Tensor
 
 from recaffe.formats import schema
 from recaffe.layers.blob import as_matrix
-from recaffe.layers.internals import (
-    add_each,
-    copy_each,
-    divide_each,
-    fused_adam,
-    fused_adamw,
-    fused_sgd,
-    move_each,
-    multiply_each,
-)
+from recaffe.layers.internals import divide_each, fused_adam, fused_adamw, fused_sgd, move_each
 from recaffe.solver.orthogonal import orthogonalisers
 
 MUON_OUTPUTS = range(16, 129)
@@ -44,8 +34,6 @@ class Group:
     decay: float
     """Of the L2 kind, and yet to be added."""
     iteration: int
-    repeating: Callable[..., None]
-    """Calls a function that does the same work on the same lists of tensors at each iteration."""
 
     def each(self) -> "zip[tuple[Tensor, ...]]":
         """(w, g, history…) for each blob, with g complete. The fused rules complete it in their own single pass."""
@@ -149,23 +137,16 @@ def muon(group: Group, param: schema.SolverParameter) -> None:
         adamw(others, param)
     if not (narrow := group.only(is_narrow_convolution)).weights:
         return
-    divide_each(narrow.gradients, group.divisor)
-    group.repeating(partial(_muon_directions, param.momentum), narrow.gradients, narrow.history[0])
-    multiply_each(narrow.weights, 1 - group.rate * group.decay)
-    add_each(narrow.weights, narrow.gradients, alpha=-group.rate)
-
-
-def _muon_directions(momentum: float, gradients: list[Tensor], history: list[Tensor]) -> None:
-    """Leaves them in the gradients."""
-    move_each(history, gradients, 1 - momentum)
-    move_each(gradients, history, momentum)
+    weights, directions, history = narrow.weights, narrow.gradients, narrow.history[0]
+    divide_each(directions, group.divisor)
+    move_each(history, directions, 1 - param.momentum)
+    move_each(directions, history, param.momentum)
     by_rows = defaultdict(list)
-    for d in map(_wide_matrix, gradients):
-        by_rows[len(d)].append(d)
-    for matrices in by_rows.values():
-        turned = [factor @ d for d, factor in zip(matrices, orthogonalisers(matrices), strict=True)]
-        multiply_each(turned, [0.2 * math.sqrt(d.shape[1]) for d in matrices])
-        copy_each(matrices, turned)
+    for w, d in zip(map(_wide_matrix, weights), map(_wide_matrix, directions), strict=True):
+        by_rows[len(w)].append((w, d))
+    for pairs in by_rows.values():
+        for (w, d), factor in zip(pairs, orthogonalisers([d for _, d in pairs]), strict=True):
+            w.addmm_(factor, d, beta=1 - group.rate * group.decay, alpha=-group.rate * 0.2 * math.sqrt(d.shape[1]))
 
 
 def _wide_matrix(x: Tensor) -> Tensor:

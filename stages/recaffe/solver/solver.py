@@ -1,7 +1,6 @@
 """The solver loop."""
 
 import secrets
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -26,7 +25,6 @@ from recaffe.solver import nets, parallel
 from recaffe.solver.losses import GPU_LAG, LossWindow
 from recaffe.solver.monitor import Monitor
 from recaffe.solver.rates import Schedule
-from recaffe.solver.recording import Recorder, can_record
 from recaffe.solver.snapshots import check_writable, snapshot_paths, weights_of
 from recaffe.solver.testing import Means, outputs_of
 from recaffe.solver.updater import Updater
@@ -36,8 +34,6 @@ class Solver:
     """Trains the net that a SolverParameter names. Under a process group, each rank builds one and steps it alike."""
 
     net_type: ClassVar[type[Network]] = Network
-    records_passes = True
-    """On a GPU, where the net allows it."""
 
     def __init__(
         self,
@@ -65,7 +61,6 @@ class Solver:
         self.updater = Updater(param, self.net.stored_blobs)
         self._checked = False
         self._last_snapshot: int | None = None
-        self._recorder: Recorder | None = None
         self._index_checks = {layer.checked: layer for layer in self.net.layers if layer.checked}
 
     def _build(self, choice: nets.NetChoice, context: Context, sharing: Network | None = None) -> Network:
@@ -137,11 +132,9 @@ class Solver:
     def compute_gradients(self) -> dict[Value, Tensor]:
         """Sums them over `iter_size` passes, and averages them over the ranks. Returns the last pass's values."""
         self.updater.begin()
-        if self._recorder is None and self.records_passes and can_record(self.net):
-            self._recorder = Recorder(self.net, self._make_pass)
         losses = []
         for _ in range(self.param.iter_size):
-            values, loss = self._recorder.run() if self._recorder else self._make_pass({})
+            values, loss = self._make_pass()
             losses.append(loss)
         mean_loss = torch.stack(losses).mean() if losses[1:] else loss
         if parallel.ranks() > 1:
@@ -154,11 +147,11 @@ class Solver:
     def apply_update(self) -> None:
         self.updater.apply(self.rate, self.iter)
 
-    def _make_pass(self, given: Mapping[Value, Tensor]) -> tuple[dict[Value, Tensor], Tensor]:
+    def _make_pass(self) -> tuple[dict[Value, Tensor], Tensor]:
         for check in self._index_checks:
             check.defers = self.device.type == "cuda"
         try:
-            values = self._forward(given)
+            values = self._forward()
         finally:
             for check in self._index_checks:
                 check.defers = False
@@ -167,9 +160,9 @@ class Solver:
             loss.backward()
         return {value: x.detach() for value, x in values.items()}, loss.detach()
 
-    def _forward(self, given: Mapping[Value, Tensor] | None = None) -> dict[Value, Tensor]:
+    def _forward(self) -> dict[Value, Tensor]:
         with computing_in(self.precision, self.device):
-            return self.net.run(given)
+            return self.net.run()
 
     def check_indices(self) -> None:
         """On a GPU, passes do not wait to hear of a label that is out of range."""
@@ -266,7 +259,6 @@ class Solver:
 
     def _move_to(self, iteration: int, current_step: int, seed: int | None) -> None:
         self.iter, self.schedule.current_step = iteration, current_step
-        self._recorder = None  # It may hold what was worked out from the old weights.
         self.net.context.step = iteration * self.param.iter_size
         if seed is not None and self.param.random_seed < 0:
             for net in self.net, *self.test_nets:

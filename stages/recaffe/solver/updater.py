@@ -11,7 +11,6 @@ from recaffe.errors import ConfigError, NetError, shape_text, suggestion
 from recaffe.formats import schema
 from recaffe.layers.blob import Blob, as_matrix
 from recaffe.net.rewrites.products import product
-from recaffe.solver.recording import Repeater
 from recaffe.solver.rules import RULES, Group
 
 
@@ -26,7 +25,6 @@ class Updater:
         self._groups: dict[tuple[float, float], list[Blob]] = defaultdict(list)
         for blob in self.learned:
             self._groups[blob.lr_mult, blob.decay_mult].append(blob)
-        self._repeaters = {multipliers: Repeater() for multipliers in self._groups}
 
     def begin(self) -> None:
         """Before an iteration's passes."""
@@ -56,9 +54,9 @@ class Updater:
                     for weight, gradient in zip(weights, gradients, strict=True):
                         gradient.addcmul_(weight.sign(), divisor, value=decay)
                     decay = 0
-                repeating = self._repeaters[lr_mult, decay_mult]
-                group = Group(weights, gradients, history, divisor, rate * lr_mult, decay, iteration, repeating)
-                self.rule.apply(group, self.param)
+                self.rule.apply(
+                    Group(weights, gradients, history, divisor, rate * lr_mult, decay, iteration), self.param
+                )
         torch.autograd.graph.increment_version(self.learned)
         for blob in self.blobs:
             blob.grad = blob.factors = None

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -13,10 +12,7 @@ from recaffe.layers.shaping import Crop
 from recaffe.net.graph import Graph, Node
 from recaffe.net.rewrites.cropping import cropped
 from recaffe.net.rewrites.fused import Fused, extended, fusing
-from recaffe.net.rewrites.layout import bias_of, channels_last, in_float32, is_planar
-
-DENSE_CHANNELS = 256
-"""Up to so many, a GPU's matrix units multiply by all the zeros faster than its kernels for groups leave them out."""
+from recaffe.net.rewrites.layout import bias_of, in_float32, is_planar
 
 
 def upsample_by_channel(graph: Graph) -> Graph:
@@ -45,7 +41,7 @@ class Upsampling(Fused):
         super().__init__(chain)
         offsets = self.members[1].offsets(4)[2:] if len(chain) > 1 else [0, 0]
         self.pad = [pad + (offset or 0) for pad, offset in zip(self.layer.window.pad, offsets, strict=True)]
-        self.kernels, self.dense = Derived(self._own_kernels), Derived(self._dense_kernels)
+        self.kernels = Derived(self._own_kernels)
 
     def forward(self, *bottoms: Tensor) -> Tops:
         kernels = self.kernels.of(self.layer.blobs[:1])
@@ -59,11 +55,8 @@ class Upsampling(Fused):
         pad = list(self.pad)
         if min(padded) < 1 or any(rows >= stride for rows, stride in zip(lacking, window.stride, strict=True)):
             pad, lacking = [0, 0], [0, 0]
-        settings = bias_of(self.layer), window.stride, pad, lacking
-        if x.is_cuda and len(kernels) <= DENSE_CHANNELS:
-            y = F.conv_transpose2d(channels_last(x), self.dense.of(self.layer.blobs[:1]), *settings, 1, window.dilation)
-        else:
-            y = in_float32(F.conv_transpose2d, x, kernels, *settings, len(kernels), window.dilation)
+        bias = bias_of(self.layer)
+        y = in_float32(F.conv_transpose2d, x, kernels, bias, window.stride, pad, lacking, len(kernels), window.dilation)
         return cropped(y, [wanted - taken for wanted, taken in zip(self.pad, pad, strict=True)], size)
 
     def _own_kernels(self) -> Tensor | None:
@@ -73,7 +66,3 @@ class Upsampling(Fused):
             return weights
         own = weights.diagonal().permute(2, 0, 1).unsqueeze(1).contiguous()
         return own if own.count_nonzero() == weights.count_nonzero() else None
-
-    def _dense_kernels(self) -> Tensor:
-        weights = self.layer.blobs[0].detach()
-        return channels_last(weights * torch.eye(len(weights), device=weights.device)[:, :, None, None])
