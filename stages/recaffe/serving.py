@@ -49,4 +49,8 @@ def _out_of_base64(content: bytes) -> bytes:
 def _load_pyfunc(folder: str, model_config: dict[str, Any]) -> ServedModel:
     """MLflow calls this by its name."""
     prediction = {key: value for key, value in model_config.items() if key != "device"}
+    if not isinstance(prediction["flip"], bool) or not isinstance(prediction["scales"], list | tuple):
+        raise MlflowException.invalid_parameter_value(
+            f"model_config is {model_config}. Give flip as True or False, and scales as a list of numbers."
+        )
     return ServedModel(Segmenter.load(folder, PredictionConfig(**prediction), model_config["device"]))

@@ -97,7 +97,8 @@ def test_an_interrupted_model_predicts_and_its_training_outlives_an_upgrade_of_t
 def test_a_rank_that_dies_ends_the_job_with_an_error_and_a_rerun_finishes_it(root, capfd):
     overrides = [*LONG_ENOUGH, "processes=2"]
     with training(root, *overrides) as process:
-        (second,) = [child for child in process.children(recursive=True) if child.environ().get("RANK") == "1"]
+        # The first of them: a rank may have children of its own.
+        second = next(child for child in process.children(recursive=True) if child.environ().get("RANK") == "1")
         second.kill()
         assert "One of the 2 training processes failed" in process.communicate(timeout=120)[1]
         assert process.returncode == 1

@@ -1,6 +1,7 @@
 """What must not train again, and what must, with the real stages."""
 
 import gc
+import json
 import shutil
 import signal
 from importlib import metadata
@@ -60,8 +61,9 @@ def test_what_decides_no_weight_trains_nothing_and_keeps_the_run(trained, root, 
     run_tracked(root)
     assert trainings_in(capsys.readouterr().out) == 0
     assert (root / WEIGHTS).read_bytes() == (trained / WEIGHTS).read_bytes()
-    (run,) = runs_of(root)
+    run, *rescored = runs_of(root)
     assert run.info.run_id == runs_of(trained)[0].info.run_id
+    assert [each.data.tags["trained_in_run"] for each in rescored] == [run.info.run_id] * (file == CLASSES)
     classes = read_json(root / "artifacts/train/model.json")["classes"]
     assert classes == ["background", "roof" if file == CLASSES else "foreground"]
 
@@ -134,3 +136,19 @@ def test_a_sweep_keeps_no_net_of_an_earlier_job(root, monkeypatch):
     finally:
         gc.enable()
     assert alive == [alive[0]] * 3
+
+
+@pytest.mark.parametrize("moment", ["load", "step"])
+def test_an_edit_to_an_own_loss_during_a_sweep_is_never_stored_as_other_code(moment, root, capsys):
+    (root / "stages/factor.py").write_text("FACTOR = 1\n")
+    change = "Path(factor.__file__).write_text('FACTOR = 0.0\\n')"
+    lines = ["from pathlib import Path", "import factor", change * (moment == "load"), "def loss(scores, *_):"]
+    lines += [f"    {change}" * (moment == "step"), "    return factor.FACTOR * scores.std()"]
+    (root / "stages/mine.py").write_text("\n".join(lines))
+    sweep = "-m", "loss.function=stages/mine.py:loss", "seed=5,6"
+    with pytest.raises(SystemExit, match="2 of 2 jobs" if moment == "load" else "1 of 2 jobs"):
+        run_script(root, "train", *sweep)
+    assert "was changed while this ran" in capsys.readouterr().err
+    run_script(root, "train", *sweep)
+    curves = [json.loads(path.read_text()) for path in root.glob("scratch/runs/*/*/train/curves.json")]
+    assert [rows[-1]["smoothed_loss"] for rows in curves] == [0, 0]

@@ -16,6 +16,9 @@ def main(arguments: list[str]) -> None:
     add("--out", type=Path, required=True, metavar="DIR", help="gets the metrics, a table of images, and pictures")
     add("--split", metavar="NAME", help="score only the files' own train, val or test (default: all together)")
     add("--match", choices=["names", "values"], help="what ties the masks' classes to the model's")
+    add(
+        "--rename", nargs="+", default=[], metavar="OLD=NEW", help="a name or value in the masks, and the model's class"
+    )
     add("--flip", action="store_true", help="average with the prediction for the mirror image")
     add("--scales", type=scales, default=[1.0], metavar="0.75,1,1.25", help="average over these scales")
     add("--window", type=int, metavar="PIXELS", help="the side of the windows for large images")
@@ -31,6 +34,8 @@ def main(arguments: list[str]) -> None:
     from recaffe.segmentation.scoring.files import score_files
     from recaffe.segmentation.scoring.labelled import Request
 
-    request = Request(options.images, options.masks, choices_from(options), options.split, options.match)
+    request = Request(
+        options.images, options.masks, choices_from(options), options.split, options.match, options.rename
+    )
     score_files(options.models, request, options.out, config, options.device)
     print(f"The results are in {options.out}")

@@ -1,6 +1,8 @@
 """Pictures of labels. Palettes and results are RGB; input images start with blue, as everywhere else."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import cv2
@@ -16,6 +18,7 @@ IGNORED_COLOUR = (224, 224, 192)
 """As in PASCAL VOC. Any label beyond the palette gets it."""
 
 _MAKER = "recaffe"
+_CLASSES = "recaffe classes: "
 
 
 def voc_colour(index: int) -> Colour:
@@ -62,14 +65,26 @@ def write_picture(path: PathLike, rgb: np.ndarray) -> None:
     _save_marked(path, Image.fromarray(rgb), compress_level=1, quality=90)
 
 
-def write_label_png(path: PathLike, label: np.ndarray, palette: Palette) -> None:
+def write_label_png(path: PathLike, label: np.ndarray, palette: Palette, classes: Sequence[str] = ()) -> None:
     """Pixel values are class indices: a palette PNG, or 16-bit grey above 255 classes."""
     if len(palette) > 255:
         picture = Image.fromarray(label.astype(np.uint16, copy=False))
     else:
         picture = Image.fromarray(label.astype(np.uint8, copy=False))
         picture.putpalette(colourise(np.arange(256), palette).tobytes())
-    _save_marked(path, picture, format="PNG", compress_level=3)
+    _save_marked(path, picture, describing(classes), format="PNG", compress_level=3)
+
+
+def describing(classes: Sequence[str]) -> str:
+    """What a file of class indices says of them. They need not be the values of the dataset's own masks."""
+    return _CLASSES + json.dumps(list(classes)) if classes else ""
+
+
+def described_classes(description: str) -> tuple[str, ...]:
+    with suppress(ValueError, TypeError):
+        if description.startswith(_CLASSES):
+            return tuple(map(str, json.loads(description.removeprefix(_CLASSES))))
+    return ()
 
 
 def made_by_recaffe(path: PathLike) -> bool:
@@ -81,9 +96,11 @@ def made_by_recaffe(path: PathLike) -> bool:
         return False
 
 
-def _save_marked(path: PathLike, picture: Image.Image, **options: Any) -> None:
+def _save_marked(path: PathLike, picture: Image.Image, description: str = "", **options: Any) -> None:
     """PNG heeds `pnginfo`, and JPEG `comment`."""
     text = PngImagePlugin.PngInfo()
     text.add_text("Software", _MAKER)
+    if description:
+        text.add_text("Description", description)
     with output_file(path) as partial:
         picture.save(partial, pnginfo=text, comment=_MAKER, **options)

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -27,14 +28,25 @@ def code_digest(script: Path, as_written: Mapping[str, str], root: Path | None =
 
 def functions_digest(addresses: Mapping[str, str], places: Places) -> str:
     """Of the files that those keys of the config name, with all that they use."""
-    digests = {}
+    return value_digest({key: code_digest(path, {}, root) for key, path, root in _function_files(addresses, places)})
+
+
+def forget_modules(addresses: Mapping[str, str], places: Places) -> None:
+    """An earlier job of this process may have imported the functions' modules, before an edit."""
+    files = {str(file) for _, path, root in _function_files(addresses, places) for file in code_files(path, root)}
+    for name, module in list(sys.modules.items()) if files else ():
+        if getattr(module, "__dict__", {}).get("__file__") in files and name != "__main__":
+            del sys.modules[name]
+
+
+def _function_files(addresses: Mapping[str, str], places: Places) -> Iterator[tuple[str, Path, Path]]:
+    """Each key with its file, and the workspace that holds it."""
     for key, address in addresses.items():
         path = Path(os.path.normpath(file_and_name(key, address)[0]))
         root = next(filter(path.is_relative_to, (places.root, places.project)), None)
         if not (root and path.is_file()):
             raise ConfigError(f"{key} names {path}, which is no file in the workspace. Put it in stages/.")
-        digests[key] = code_digest(path, {}, root)
-    return value_digest(digests)
+        yield key, path, root
 
 
 def meaning_digest(source: bytes, path: PathLike) -> str:

@@ -1,5 +1,7 @@
 """The stage scripts' command line, which is Hydra's."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -58,6 +60,7 @@ def run_stage(script: str, build: Build) -> None:
     places, stage = Places(Path(script).resolve().parents[1]), Path(script).stem
     root = places.root
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us.
+    atexit.register(gc.freeze)  # Python would spend seconds on torch's and MLflow's objects before it exits.
     with _reported(), ExitStack() as stack, config.explained():
         check_workspace(root)
         if stage not in STAGES:

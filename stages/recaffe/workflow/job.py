@@ -21,6 +21,8 @@ from recaffe.workflow.tracking.outbox import RunName
 PLACE_KEYS = ("dataset.root", "dataset.voc_root", "model.weights", "model.prototxt")
 """They say where files lie. The files count by their content."""
 
+EDITED = "The code of your loss or augmentation was changed while this ran. Run the same command again."
+
 
 class Builder(Protocol):
     def code_digest(self, stage: str) -> str | None: ...
@@ -65,6 +67,12 @@ class Job:
         if stage not in self.digests:
             self.digests[stage] = self._current_digests(stage)
         return self.digests[stage]
+
+    def check_functions(self) -> None:
+        """Once the user's own have been loaded: that they are the code by which the training is known."""
+        named = self.config.functions()
+        if named and functions_digest(named, self.places) != self.digests_of("train")["functions"]:
+            raise ConfigError(EDITED)
 
     def fingerprint(self, stage: str) -> str:
         """Of all that decides the stage's output. Inputs count by content, so they are built now if missing."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from recaffe.data.sources.layouts import source_files
+from recaffe.data.sources.legend import LEGEND
 from recaffe.errors import AbsentError
 from recaffe.formats.prototxt import read_net
 from recaffe.segmentation.config import HUB_PREFIX
@@ -46,7 +47,7 @@ def _weights(config: Config, places: Places) -> Files:
 
 
 def _card(config: Config, places: Places) -> Files:
-    cards = [weights.with_name(CARD) for weights in _weights(config, places).values()]
+    cards = [weights.with_name(name) for weights in _weights(config, places).values() for name in (CARD, LEGEND)]
     return {card.name: card for card in cards if card.is_file()}
 
 

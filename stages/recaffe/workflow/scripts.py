@@ -10,9 +10,9 @@ from recaffe.errors import ConfigError
 from recaffe.outdated import complaint
 from recaffe.segmentation.model_folder import WEIGHTS, describe_anew
 from recaffe.workflow import ranks
-from recaffe.workflow.code import code_digest
+from recaffe.workflow.code import code_digest, forget_modules
 from recaffe.workflow.identity import Identity
-from recaffe.workflow.job import Job
+from recaffe.workflow.job import EDITED, Job
 from recaffe.workflow.pipeline import STAGES
 from recaffe.workflow.places import shown
 from recaffe.workflow.stage import Build, Stage
@@ -28,6 +28,8 @@ class Scripts:
         """`running` has the function of the script that the user started."""
         self._paths = {stage: root / "stages" / f"{stage}.py" for stage in STAGES}
         self._functions = dict(running or {})
+        self._first_digests: dict[str, object] = {}
+        """Of the user's loss and augmentation, by where they are."""
         self._only_scores = "score" in self._functions
         self._as_written = Manifest.read(root).scripts
         if outdated := next(filter(None, map(complaint, self._paths.values())), None):
@@ -43,6 +45,10 @@ class Scripts:
         if stage == "train":
             if self._only_scores:
                 _refuse_to_train(job)
+            named, digest = job.config.functions(), job.digests_of(stage).get("functions")
+            if self._first_digests.setdefault(str(named), digest) != digest:  # A ranking must not mix two losses.
+                raise ConfigError(EDITED)
+            forget_modules(named, job.places)
             _train_or_reuse(job, function, out)
         elif stage == "score":
             with scoring_run(job, out) as tracker:

@@ -17,6 +17,7 @@ class Settings:
     def __init__(self, job: Job, name: str) -> None:
         self._name = name
         self.locate, self.in_sweep = job.places.locate, job.sweep is not None
+        self.check_functions = job.check_functions
         vars(self).update({key: deepcopy(getattr(job.config, key)) for key in (*STAGES[name].keys, "workers")})
 
     def __getattr__(self, key: str) -> Any:

@@ -36,7 +36,16 @@ def train_model(config: Settings, *, dataset: Path, start: Path, out: Path, trac
     from recaffe.segmentation.training.loop import train
 
     recipe = Recipe(**{key.name: getattr(config, key.name) for key in fields(Recipe)})
-    train(recipe, dataset, start, out, WithMainCurves(tracker), installed(), owns_process=not config.in_sweep)
+    train(
+        recipe,
+        dataset,
+        start,
+        out,
+        WithMainCurves(tracker),
+        installed(),
+        owns_process=not config.in_sweep,
+        check=config.check_functions,
+    )
 
 
 def score_model(config: Settings, *, dataset: Path, model: Path, out: Path, tracker: Tracker) -> None:

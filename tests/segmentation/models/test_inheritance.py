@@ -6,7 +6,7 @@ import pytest
 
 from recaffe.data.dataset import Dataset
 from recaffe.data.overlays import voc_colour
-from recaffe.segmentation.model_folder import ModelCard
+from recaffe.data.sources.legend import Legend
 from recaffe.segmentation.models.inheritance import class_origins
 from recaffe.segmentation.prediction.segmenter import Segmenter
 from tests.segmentation.small import prepared
@@ -27,9 +27,19 @@ def palette(count):
         ("cell wall", [None, None]),
     ],
 )
-def test_a_class_is_known_by_its_name_or_else_by_its_colour(classes, origins):
-    old = ModelCard([0, 0, 0], ["ground", "roof", "tree"], palette(3))
-    assert class_origins(old, classes.split(), palette(len(origins))) == origins
+def test_a_class_is_known_by_its_name_or_else_by_its_mark(classes, origins):
+    assert class_origins(["ground", "roof", "tree"], classes.split(), [0, 1, 2], list(range(len(origins)))) == origins
+
+
+def test_a_class_that_is_renamed_below_a_new_one_is_told_by_its_value_in_the_masks(dataset, model, tmp_path, capsys):
+    old, changed = shutil.copytree(model, tmp_path / "old"), shutil.copytree(dataset, tmp_path / "dataset")
+    Legend([[0], [1], [2], [3], [4]]).write(old)
+    Legend([[0], [9], [1], [2], [3], [4]]).write(changed)
+    facts = json.loads((changed / "dataset.json").read_text())
+    facts |= {"classes": ["background", "star", "circle", *facts["classes"][2:]], "palette": palette(6)}
+    (changed / "dataset.json").write_text(json.dumps(facts))
+    prepared(changed, tmp_path / "start", weights=str(old / "model.caffemodel"))
+    assert 'circle (which was "disc"), ring, triangle, cross. New: star.' in capsys.readouterr().out
 
 
 def test_with_a_class_added_and_others_moved_the_model_starts_by_predicting_as_it_did(dataset, model, tmp_path, capsys):

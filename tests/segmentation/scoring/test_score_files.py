@@ -12,11 +12,15 @@ import tifffile
 from PIL import Image
 
 from recaffe.cli.main import main
+from recaffe.data.config import ClassConfig
+from recaffe.data.sources.legend import Legend
+from recaffe.data.sources.loading import open_source
 from recaffe.data.store.mean import write_dataset_mean
 from recaffe.errors import RecaffeError
 from recaffe.segmentation.config import PredictionConfig
 from recaffe.segmentation.model_folder import ModelCard
 from recaffe.segmentation.prediction.segmenter import Segmenter
+from recaffe.segmentation.scoring.matching import matched
 from recaffe.segmentation.scoring.report import score_model
 from recaffe.segmentation.tracker import Tracker
 from tests.data.drawing import boxes, converted, image_of, label_of, look, save, write_json
@@ -111,13 +115,47 @@ def test_annotations_go_by_name_and_a_stranger_is_refused_or_ignored(project, sc
         ]
         write_json(Path(f"drawn/{seed}.json"), {"imagePath": f"{seed}.png", "shapes": shapes})
     assert "the model lacks: pool" in score(masks="drawn") and not Path("out").exists()
+    assert score("--rename", "pool=roof", masks="drawn")["all"]["per_class"]["roof"]["accuracy"] is not None
     by_class = score("--ignore", "pool", masks="drawn")["all"]["per_class"]
     assert by_class["roof"]["accuracy"] is None and by_class["tree"]["iu"] > 0.5
 
 
-def test_an_unknown_value_is_refused(score):
+def test_an_unknown_value_is_refused_or_renamed(project, score):
     write_images(Path(), NEW, values=np.array([0, 7, 9], np.uint8))
     assert "The masks hold 9, and the model knows 0, 3, 7" in score()
+    assert score("--rename", "9=tree") == {"all": project[1]}
+    assert 'Did you mean "tree"' in score("--rename", "9=trees") and "They have" in score("--rename", "8=tree")
+
+
+@pytest.mark.parametrize("void", [[], [255]])
+def test_255_beside_only_0_is_a_foreground_and_never_void(void, project, score):
+    write_images(Path(), NEW, values=np.array([0, 0, 255], np.uint8))
+    model = Path(shutil.copytree(project[0], "model"))
+    Legend([[0], [3], [7]], void).write(model)
+    assert "The masks hold 255" in score(models=[model])
+
+    found = look(Path.cwd())
+    card = ModelCard([0, 0, 0], ["road", "crack"], [[0, 0, 0], [128, 0, 0]])
+    assert matched(found.config, found.held, card, Legend([[0], [1]], void).meanings(), None)[0] == {0: 0, 255: 1}
+
+
+def test_predictions_keep_their_classes_where_the_masks_number_them_otherwise(project, score):
+    model = Path(shutil.copytree(project[0], "model"))
+    Legend([[0], [2], [1]]).write(model)
+    write_images(Path(), NEW, values=np.arange(3, dtype=np.uint8))
+    tifffile.imwrite("images/tagged.tif", image_of(label_of(0)), extratags=[(42113, "s", 0, "255", False)])
+    assert main(["predict", str(model), "images", "--out", "predicted", "--overlays", "--probabilities"]) == 0
+    assert score(models=[model], masks="predicted")["all"]["mean_iu"] == 1
+
+    config = look(Path.cwd(), masks="predicted").config
+    assert [entry.name for entry in config.classes] == ["background", "tree", "roof"]
+    config.classes = [ClassConfig(name, [value]) for value, name in enumerate(["background", "roof", "tree"])]
+    labels = [sample.load().label for sample in open_source(config).samples]
+    predicted = [*(Image.open(f"predicted/{seed}.png") for seed in NEW), tifffile.imread("predicted/tagged.tif")]
+    np.testing.assert_array_equal(labels, 2 * np.array(predicted) % 3)
+    config.classes[2].name = "wood"
+    with pytest.raises(RecaffeError, match='holds "tree", which is no class'):
+        open_source(config)
 
 
 def test_a_model_of_bands_keeps_its_own_ranges(band_model, band_dataset, score, tmp_path):

@@ -36,7 +36,7 @@ class ImageFile(Raster):
         if header.width * header.height > MAX_PIXELS:
             raise too_large(place)
         self.place, self.content, self.format, self.mode = place, content, header.format or "", header.mode
-        self.orientation = _orientation(header)
+        self.orientation, self.description = _orientation(header), str(header.info.get("Description", ""))
         self.size = header.size if self.orientation > 4 else header.size[::-1]
         self.band_count = {"LA": 2, "RGBA": 4}.get(self.mode, 1 if self.mode[0] in "1FIL" else 3)
         self.alpha = self.band_count - 1 if self.band_count in (2, 4) else None

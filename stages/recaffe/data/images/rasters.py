@@ -34,6 +34,7 @@ class Raster(ABC):
     """The indices of red, green and blue, if the file names them."""
     band_names: tuple[str, ...] = ()
     """What the file calls its bands, with "" for one that it does not name."""
+    description = ""
     orientation = 1
     """EXIF's, where 1 is upright. A TIFF counts as upright, since every program turns it as it reads it."""
 

@@ -45,6 +45,7 @@ class TiffImage(Raster):
         self.path, page = channels[0].path, channels[0].layout
         self.tags = page.tags
         self.software: str = page.software
+        self.description = page.description
         self.is_planar_array = page.is_shaped and page.shaped[0] > 1
         """Saved from an array of 3 or 4 planes, which tifffile takes for colours unless it is told otherwise."""
         self.is_lossy = page.compression in _JPEG

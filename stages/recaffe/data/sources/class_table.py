@@ -31,6 +31,7 @@ class ClassTable:
             found = f'"{name}" {count} times' if count > 1 else "a class without a name"
             raise ConfigError(f"dataset.classes has {found}. Give each class one line and a name of its own.")
 
+        self._indices = {name: index for index, name in enumerate(self.names)}
         self.palette = []
         for index, entry in enumerate(config.classes):
             colour = entry.colour or next(filter(is_colour, entry.values), None)
@@ -57,6 +58,8 @@ class ClassTable:
 
     def label(self, mask: Mask) -> np.ndarray:
         """H×W class indices, with the ignore label."""
+        if self._is_contradicted_by(mask):
+            return np.array([self._named_label(mask, value) for value in mask.values], self._label_type)[mask.regions]
         if mask.nodata is not None and mask.nodata not in self._despite_tags:
             mask = mask.with_nodata_named()
         if self._config.palettes == "colours":
@@ -76,6 +79,24 @@ class ClassTable:
         if mask.is_annotation and mask.encoding != BLANK and BACKGROUND not in self._labels:
             remedy += f" The files are read as {mask.encoding}; `recaffe init` writes a table of classes for that."
         raise DataError(f"no class has the value {shown}. {remedy}")
+
+    def _is_contradicted_by(self, mask: Mask) -> bool:
+        """Whether a prediction's numbers stand for other classes than this table says. Then the file's word wins."""
+        ignored = ignore_label_for(len(self.names))
+        stated = [(index, self._indices[name]) for index, name in enumerate(mask.classes) if name in self._indices]
+        agrees = [self._labels.get(index) == label for index, label in stated if self._labels.get(index) != ignored]
+        return bool(stated) and all(isinstance(value, int) for value in mask.values) and not (agrees and all(agrees))
+
+    def _named_label(self, mask: Mask, value: Value) -> int:
+        if value == ignore_label_for(len(mask.classes)):
+            return ignore_label_for(len(self.names))
+        name = dict(enumerate(mask.classes)).get(int(value), value)
+        if name not in self._indices:
+            raise DataError(
+                f'it is a prediction that holds "{name}", which is no class of the dataset. '
+                "Give the class that name, or predict again with a model of the dataset's classes."
+            )
+        return self._indices[str(name)]
 
     def _labels_of(self, values: list[Value]) -> np.ndarray:
         return np.array([self._labels[value] for value in values], self._label_type)

@@ -14,6 +14,7 @@ from recaffe.data.images import IMAGE_SUFFIXES, Raster, find_images
 from recaffe.data.sources import naming
 from recaffe.data.sources.listings import PathIndex
 from recaffe.data.sources.masks import MASK_SUFFIXES, Mask, Named, Value
+from recaffe.data.sources.ours import goes_with_a_prediction
 from recaffe.data.sources.source import Pair
 from recaffe.errors import DataError, FormatError
 from recaffe.formats.files import read_text, reading
@@ -76,7 +77,7 @@ class Files:
     @cached_property
     def pictures(self) -> Found:
         """The files in `masks` that can be masks by themselves."""
-        return self.labels(*MASK_SUFFIXES)
+        return {path: below for path, below in self.labels(*MASK_SUFFIXES).items() if not goes_with_a_prediction(path)}
 
     def annotations(self, *suffixes: str) -> Found:
         """The same as `labels`, unless masks that were exported from them lie beside them."""

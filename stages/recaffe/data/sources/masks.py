@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from recaffe.data.images import IMAGE_SUFFIXES, WHOLE, ImageFile, Raster, TiffImage, Window, open_image, upright
-from recaffe.data.overlays import Colour
+from recaffe.data.overlays import Colour, described_classes
 from recaffe.data.sources.naming import tidy
 from recaffe.errors import DataError, FormatError
 from recaffe.formats.files import read_bytes
@@ -54,6 +54,8 @@ class Mask:
     """Known to fit the image as viewers show it."""
     nodata: Value | None = None
     """The value that the file's tag calls nodata."""
+    classes: tuple[str, ...] = ()
+    """What the numbers stand for, in one of our own predictions."""
 
     @property
     def is_annotation(self) -> bool:
@@ -123,8 +125,9 @@ def read_mask(path: Path) -> Mask:
 
 def mask_of(file: Raster, window: Window = WHOLE) -> Mask:
     """Only a TIFF is read by windows."""
+    classes = described_classes(file.description)
     if isinstance(file, TiffImage):
-        return _tiff_mask(file, window)
+        return replace(_tiff_mask(file, window), classes=classes)
     assert isinstance(file, ImageFile)
     if file.mode == "P" or file.format == "GIF":
         mask = _palette_mask(file)
@@ -132,7 +135,7 @@ def mask_of(file: Raster, window: Window = WHOLE) -> Mask:
         pixels = file.decode(cv2.IMREAD_UNCHANGED)
         mask = number_mask(pixels, file.place) if pixels.ndim == 2 else _colour_mask(pixels, file.place)
     lossy = file.format in ("JPEG", "MPO", "AVIF") or file.content[8:16] == b"WEBPVP8 "
-    return replace(mask, lossy=lossy, upright=file.orientation != 1)
+    return replace(mask, lossy=lossy, upright=file.orientation != 1, classes=classes)
 
 
 def alignments(mask: Mask, image: Raster) -> dict[str, np.ndarray]:

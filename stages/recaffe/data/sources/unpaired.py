@@ -6,12 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from recaffe.data.config import DatasetConfig
-from recaffe.data.images import TiffImage, open_pages
-from recaffe.data.images.finding import TIFF_SUFFIXES
-from recaffe.data.overlays import made_by_recaffe
 from recaffe.data.sources import naming
 from recaffe.data.sources.export import Export
-from recaffe.errors import DataError, RecaffeError, fault_list
+from recaffe.data.sources.ours import is_ours
+from recaffe.errors import DataError, fault_list
 
 _NAME_AND_WORD = re.compile(r"(.+)[-_. ]([^\W\d_]+)")
 
@@ -21,7 +19,7 @@ def drop_predictions(export: Export) -> None:
     kinds = defaultdict(list)
     for path in export.lone_images:
         kinds[path.parent, path.suffix, path.stem.endswith(".overlay")].append(path)
-    if ours := {path for paths in kinds.values() if _is_ours(paths[0]) for path in paths if _is_ours(path)}:
+    if ours := {path for paths in kinds.values() if is_ours(paths[0]) for path in paths if is_ours(path)}:
         export.lone_images = [path for path in export.lone_images if path not in ours]
         export.notes.append(f"Left out, as recaffe made them: {len(ours):,} pictures, such as {min(ours)}.")
 
@@ -35,7 +33,9 @@ def refuse_unpaired(export: Export, config: DatasetConfig) -> None:
             "Give each image one mask, with the same name and perhaps a suffix. If an image has several, choose with "
             f"--mask-suffix (mask_suffix). {_class_word_hint(export.lone_images, export.lone_masks)}{remedy}"
         )
-    if not export.pairs:
+    if export.format == "folders" and (unread := [name for name in config.masks if name.endswith((".json", ".xml"))]):
+        remedy = f"{unread[0]} is not read, as a dataset has either pictures or annotations. Export it as masks."
+    elif not export.pairs:
         images, *masks = (str(Path(config.root, part)) for part in (config.images, *config.masks))
         where = "" if masks == [images] else f" in {', '.join(masks)}"
         remedy = f"No image in {images} has a mask{where}. {remedy}"
@@ -55,13 +55,3 @@ def _class_word_hint(images: Sequence[Path], masks: Sequence[Path]) -> str:
             moved = Path(mask.parent.name, parts[2], parts[1] + mask.suffix)
             return f'If "{parts[2]}" in {mask.name} is a class, give each class a folder, as in {moved}. '
     return ""
-
-
-def _is_ours(path: Path) -> bool:
-    if path.suffix.lower() not in TIFF_SUFFIXES:
-        return made_by_recaffe(path)
-    try:
-        page = open_pages(path)[0]
-    except RecaffeError:
-        return False
-    return isinstance(page, TiffImage) and page.software.startswith("recaffe")

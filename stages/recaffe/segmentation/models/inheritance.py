@@ -1,20 +1,22 @@
 """What a net's heads keep of a model that was trained for other classes."""
 
+from collections.abc import Hashable, Sequence
+
 import numpy as np
 
+from recaffe.data.dataset import Dataset
+from recaffe.data.sources.legend import Legend
 from recaffe.errors import listed
 from recaffe.formats import schema
 from recaffe.layers.layer import Layer
 from recaffe.net.network import outline
-from recaffe.segmentation.model_folder import ModelCard
 from recaffe.segmentation.models.pretrained import Pretrained
 from recaffe.segmentation.models.probing import heads
 
 
-def fit_heads(
-    source: Pretrained, definition: schema.NetParameter, classes: list[str], palette: list[list[int]]
-) -> None:
+def fit_heads(source: Pretrained, definition: schema.NetParameter, data: Dataset) -> None:
     """Changes the source's heads to these classes. Those that cannot be changed are dropped, and start afresh."""
+    classes = data.classes
     names = {layer.name for layer in heads(definition)} & source.weights.keys()
     layers = [layer for layer in outline(definition).layers if layer.name in names]
     if not source.card or source.card.classes == classes:
@@ -22,7 +24,9 @@ def fit_heads(
         for name in () if fits else names:
             del source.weights[name]
         return
-    origins = class_origins(source.card, classes, palette)
+    legend = Legend.read(data.folder, len(classes))
+    marks = (source.legend.values, legend.values) if source.legend and legend else (source.card.palette, data.palette)
+    origins = class_origins(source.card.classes, classes, *([tuple(mark) for mark in each] for each in marks))
     for layer in layers:
         arrays = _rearranged(source.weights.pop(layer.name), layer, origins, len(source.card.classes))
         if arrays:
@@ -34,17 +38,18 @@ def fit_heads(
         print(f"Classes that keep their weights: {listed(kept)}." + f" New: {listed(new)}." * bool(new))
 
 
-def class_origins(old: ModelCard, classes: list[str], palette: list[list[int]]) -> list[int | None]:
-    """Each class's index in the old model. One that has a new name is told by its colour."""
-    by_name = {name.casefold(): index for index, name in enumerate(old.classes)}
-    by_name |= {name: index for index, name in enumerate(old.classes)}
-    origins = [by_name.get(name, by_name.get(name.casefold())) for name in classes]
-    if set(origins) == {None} and palette[: len(old.palette)] != old.palette:
+def class_origins(
+    old: list[str], new: list[str], old_marks: Sequence[Hashable], new_marks: Sequence[Hashable]
+) -> list[int | None]:
+    """Each class's index in the old model. One with a new name is told by its mark: its values in masks, or colour."""
+    by_name = {name.casefold(): index for index, name in enumerate(old)}
+    by_name |= {name: index for index, name in enumerate(old)}
+    origins = [by_name.get(name, by_name.get(name.casefold())) for name in new]
+    if set(origins) == {None} and not set(new_marks).issuperset(old_marks):
         return origins
-    unclaimed = {tuple(colour): index for index, colour in enumerate(old.palette) if index not in origins}
+    unclaimed = {mark: index for index, mark in enumerate(old_marks) if index not in origins}
     return [
-        unclaimed.pop(tuple(colour), None) if origin is None else origin
-        for origin, colour in zip(origins, palette, strict=True)
+        unclaimed.pop(mark, None) if origin is None else origin for origin, mark in zip(origins, new_marks, strict=True)
     ]
 
 

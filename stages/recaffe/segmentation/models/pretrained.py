@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from recaffe.data.sources.legend import Legend
 from recaffe.errors import ConfigError, FormatError
 from recaffe.formats.files import read_bytes, read_text
 from recaffe.formats.weights import read_weights
@@ -25,6 +26,7 @@ class Pretrained:
     """BGR; None if it is not known."""
     card: ModelCard | None = None
     """Of one of our own models."""
+    legend: Legend | None = None
     revision: str | None = None
     """The hub's commit, where the address leaves that open."""
 
@@ -37,7 +39,7 @@ def pretrained(model: ModelConfig) -> Pretrained:
     weights, folder = read_weights(model.weights), Path(model.weights).parent
     if (folder / CARD).is_file() and b'"palette"' in read_bytes(folder / CARD):  # Other tools use that name too.
         card = ModelCard.read(folder)
-        return Pretrained(weights, card.mean, card)
+        return Pretrained(weights, card.mean, card, Legend.read(folder, len(card.classes)))
     if INPUT_SCALE in weights and not model.mean:
         raise ConfigError(
             f"{model.weights} came from recaffe, but its {CARD} is not beside it. Put it there, or set model.mean."

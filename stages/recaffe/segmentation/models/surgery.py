@@ -38,8 +38,7 @@ def prepare_model(
     channels = len(dataset_mean)
     _check_bands(model, source, data, channels)
     definition = _definition(model, len(data.classes), INPUT_SCALE in source.weights, channels)
-    palette = [list(colour) for colour in data.palette]
-    fit_heads(source, definition, data.classes, palette)
+    fit_heads(source, definition, data)
     _settle_fillers(definition, source)
 
     net = Network(definition, schema.TEST, Context(seed, source=model.prototxt))
@@ -52,6 +51,7 @@ def prepare_model(
     check_upsampling(net)
 
     input_mean, origin = _input_mean(model, source, dataset_mean, locate)
+    palette = [list(colour) for colour in data.palette]
     card = ModelCard(input_mean, data.classes, palette, size_multiple(net), bands=data.bands)
     write_description(out, definition, card)
     net.save(out / WEIGHTS)

@@ -25,7 +25,7 @@ def mask_of(model: Segmenter, content: bytes, name: str) -> bytes:
         try:
             _check_self_contained(image)
             _check_size(image, model.card.bands)
-            write_label_png(mask, model.predict(image), model.palette)
+            write_label_png(mask, model.predict(image), model.palette, model.classes)
         except (DataError, FormatError) as error:
             raise type(error)(str(error).replace(str(image), name)) from None
         return mask.read_bytes()

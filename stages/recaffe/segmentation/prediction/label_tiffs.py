@@ -11,7 +11,7 @@ from recaffe.data.images import Raster
 from recaffe.data.images.geo import copy_sidecar, geo_tags
 from recaffe.data.images.tiff import GDAL_NODATA
 from recaffe.data.images.tiff_planes import whole_or_refused
-from recaffe.data.overlays import Palette, colourise
+from recaffe.data.overlays import Palette, colourise, describing
 from recaffe.errors import FormatError
 from recaffe.formats.files import output_file
 
@@ -27,6 +27,7 @@ def write_label_tiff(
     labels: Iterable[Iterable[np.ndarray]],
     palette: Palette,
     sidecar_of: Path | None,
+    classes: Sequence[str] = (),
 ) -> None:
     """A page for each image, from its labels in strips. `sidecar_of` is an image with a world file."""
     import tifffile
@@ -48,6 +49,7 @@ def write_label_tiff(
                     photometric="palette",
                     colormap=colours,
                     software=MAKER,
+                    description=describing(classes),
                     metadata=None,
                     maxworkers=1,
                     extratags=[*geo_tags(image), (GDAL_NODATA, "s", 0, str(ignored), False)],

@@ -43,9 +43,9 @@ class Writer:
                 pages = (tiles.storing(number, pieces) for number, pieces in enumerate(pages))
             if task.output.suffix == ".png":
                 [labels] = map(whole, pages)
-                write_label_png(task.output, labels, model.palette)
+                write_label_png(task.output, labels, model.palette, model.classes)
             else:
-                write_label_tiff(task.output, images, map(strips, pages), model.palette, task.sidecar_of)
+                write_label_tiff(task.output, images, map(strips, pages), model.palette, task.sidecar_of, model.classes)
         self._remove_outdated(task)
         if extras.overlays:
             write_picture(task.overlay, overview.picture)

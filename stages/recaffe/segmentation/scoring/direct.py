@@ -34,16 +34,21 @@ def scores_of(
 
 
 def _request(images: Path, masks: PathLike | Sequence[PathLike] | None, flags: dict[str, Any]) -> Request:
-    known = [*(field.name for field in fields(Choices)), "split", "match"]
+    known = [*(field.name for field in fields(Choices)), "split", "match", "rename"]
     if unknown := next((name for name in flags if name not in known), None):
         raise ConfigError(f'score has no argument "{unknown}". {suggestion(unknown, known)}')
     split, match = flags.pop("split", None), flags.pop("match", None)
+    rename = [f"{old}={new}" for old, new in flags.pop("rename", {}).items()]
     if "class_names" in flags:
         flags["class_names"] = Path(flags["class_names"])
     if "ignore" in flags:
         flags["ignore"] = list(map(str, np.ravel(flags["ignore"])))
+    if isinstance(masks, np.ndarray):
+        raise DataError(
+            "The masks are an array, and the images a path. Give two lists, as in score([image], [labels])."
+        )
     places = [masks] if isinstance(masks, str | os.PathLike) else masks or []
-    return Request(images, list(map(Path, places)), Choices(**flags), split, match)
+    return Request(images, list(map(Path, places)), Choices(**flags), split, match, rename)
 
 
 class _Lists:
@@ -61,9 +66,10 @@ class _Lists:
         model, label = self._model, np.asarray(self._labels[index])
         source, *more = sources_of(self._images[index], model.card.bands)
         if more or label.shape != source.size:
+            image = shape_text((len(more) + 1,) * bool(more) + source.size, "×")
+            mask = shape_text(label.shape, "×") if label.ndim else "no array"
             raise DataError(
-                f"Image {index} is {shape_text((len(more) + 1,) * bool(more) + source.size, '×')}, and its mask is "
-                f"{shape_text(label.shape, '×') or 'no array'}. Give single images, with a class index for each pixel."
+                f"Image {index} is {image}, and its mask is {mask}. Give single images, and arrays of class indices."
             )
         if foreign := np.setdiff1d(label, [*range(len(model.classes)), model.ignore_label]).tolist():
             raise DataError(

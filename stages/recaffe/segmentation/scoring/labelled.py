@@ -17,7 +17,7 @@ from recaffe.data.sources.survey import Choices, survey
 from recaffe.errors import ConfigError, DataError, listed, suggestion
 from recaffe.segmentation.prediction.admission import check_image
 from recaffe.segmentation.prediction.segmenter import Segmenter
-from recaffe.segmentation.scoring.matching import matched
+from recaffe.segmentation.scoring.matching import matched, renamed
 
 ALL = "all"
 
@@ -31,6 +31,12 @@ class Request:
     """Of those that the files have. By default, all are scored together."""
     match: str | None = None
     """`names` or `values`."""
+    rename: Sequence[str] = ()
+    """Each is OLD=NEW."""
+
+    def __post_init__(self) -> None:
+        if self.match not in (None, "names", "values"):
+            raise ConfigError(f'match is "{self.match}". Choose names or values.')
 
 
 class LabelledFiles:
@@ -57,7 +63,12 @@ def read_labelled(request: Request, model: Segmenter) -> LabelledFiles:
         choices = replace(choices, palettes=choices.palettes or ("colours" if legend.palettes == "colours" else None))
     ranges = card.bands.ranges[:1] if card.bands else []  # So that the survey measures none of its own.
     found = survey(request.images, request.masks, replace(choices, ranges=ranges), for_training=False)
-    meanings, how = matched(found.config, found.held, card, legend, request.match)
+    own = legend.meanings() if legend else {}
+    if "none" in (choices.ignore or []):
+        own = {value: meant for value, meant in own.items() if meant is not None}
+    given = renamed(found.config, request.rename, card.classes)
+    meanings, how = matched(found.config, found.held - given.keys(), card, own, request.match)
+    meanings |= given
     meanings |= dict.fromkeys(canonical(value) for value in choices.ignore or [] if value != "none")
 
     def values_of(label: int | None) -> list[int | str]:
@@ -67,7 +78,8 @@ def read_labelled(request: Request, model: Segmenter) -> LabelledFiles:
     config = replace(found.config, classes=classes, ignore=values_of(None), val_fraction=0)
     splits = list(dict.fromkeys(pair.split for pair in found.pairs))
     if request.split and request.split not in splits:
-        raise DataError(f'{request.images} has no split "{request.split}". {suggestion(request.split, splits)}')
+        remedy = suggestion(request.split, splits) if splits[1:] else "Leave --split out, to score all the images."
+        raise DataError(f'{request.images} has no split "{request.split}". {remedy}')
     pairs = [replace(pair, split="val") for pair in found.pairs if request.split in (None, pair.split)]
     pieces = pieces_of(pairs, config, is_lone=lambda _: False)
     all_or_faults(ordered_attempts(lambda piece: check_image(piece.opened(), card.bands), pieces))

@@ -4,11 +4,10 @@ import re
 from collections.abc import Collection, Sequence
 
 from recaffe.data.config import ClassConfig, DatasetConfig
-from recaffe.data.dataset import ignore_label_for
-from recaffe.data.sources.legend import Legend
 from recaffe.data.sources.masks import BACKGROUND, Value, canonical, colour_value
+from recaffe.data.sources.survey.meanings import value_order
 from recaffe.data.sources.survey.names import is_background
-from recaffe.errors import DataError, listed
+from recaffe.errors import ConfigError, DataError, listed, suggestion
 from recaffe.segmentation.model_folder import ModelCard
 
 Meanings = dict[Value, int | None]
@@ -19,15 +18,14 @@ _MADE_UP_NAME = re.compile(r"class_\w+|background|foreground")
 
 
 def matched(
-    found: DatasetConfig, held: Collection[Value], card: ModelCard, legend: Legend | None, by: str | None
+    found: DatasetConfig, held: Collection[Value], card: ModelCard, own: Meanings, by: str | None
 ) -> tuple[Meanings, str]:
-    """For the survey's table, of whose values the masks hold some. Also says how they were matched.
+    """For the survey's table, of whose values the masks hold some. `own` is the model's. Also says how they matched.
 
     Names that the files give come first. They yield to values only where the model has the very same ones, and no name
     says otherwise: then its classes were merely renamed.
     """
     entries = [entry for entry in found.classes if not set(held).isdisjoint(_values(entry))]
-    own = legend.meanings() if legend else {}
     by_name = _by_name(entries, card.classes, own)
     strangers = [entry for entry in entries if _values(entry)[0] not in by_name]
     has_names = any(not _MADE_UP_NAME.fullmatch(entry.name) for entry in found.classes)
@@ -37,20 +35,51 @@ def matched(
             raise DataError(
                 f"The masks have classes that the model lacks: {listed(entry.name for entry in strangers)}. "
                 f"It has: {listed(card.classes, 40)}. To leave one out, pass --ignore {_values(strangers[0])[0]}. "
-                "If the classes only have other names, pass --match values, or the model's names with --class-names."
+                f'If it only has another name, pass --rename "{strangers[0].name}=NAME".'
             )
         return dict.fromkeys(map(canonical, found.ignore)) | by_name, "their names"
 
+    # Masks of 0 and 255 show a foreground, though 255 is void beside the model's own values.
+    is_binary = [entry.name for entry in found.classes] == ["background", "foreground"]
     tables = {"the values that the model was trained on": own, "the model's class numbers and colours": _indices(card)}
     for how, table in tables.items():
-        if not any(table.keys().isdisjoint(_values(entry)) for entry in entries):
-            return _by_value(found, entries, table), how
-    known = own or _indices(card)
-    unknown = [_values(entry)[0] for entry in entries if known.keys().isdisjoint(_values(entry))]
+        known = table.keys() - _ignored(table) if is_binary else table.keys()
+        if not any(known.isdisjoint(_values(entry)) for entry in entries):
+            return _by_value(found, entries, {value: table[value] for value in known}), how
+    if is_binary and len(card.classes) == 2:
+        ground = own.get(0) or own.get(BACKGROUND) or 0
+        sides = zip(map(_values, found.classes), (ground, 1 - ground), strict=True)
+        table = {value: label for values, label in sides for value in values}
+        return _by_value(found, entries, table), "background and foreground"
+    known = own.keys() - _ignored(own) or set(range(len(card.classes)))
+    unknown = [_values(entry)[0] for entry in entries if known.isdisjoint(_values(entry))]
     raise DataError(
-        f"The masks hold {listed(unknown)}, and the model knows {listed(known, 40)}. Pass --class-names FILE, with "
-        f'lines such as "{unknown[0]}, {card.classes[-1]}", or leave a value out with --ignore.'
+        f"The masks hold {listed(unknown)}, and the model knows {listed(sorted(known, key=value_order), 40)}. "
+        f'Say what each is, as with --rename "{unknown[-1]}={card.classes[-1]}", or leave it out with --ignore.'
     )
+
+
+def renamed(found: DatasetConfig, renames: Sequence[str], classes: Sequence[str]) -> Meanings:
+    """Each of `renames` is OLD=NEW: a name or a value in the masks, and one of the model's classes."""
+    meanings: Meanings = {}
+    for text in renames:
+        old, _, new = (part.strip() for part in text.rpartition("="))
+        if new not in classes:
+            raise ConfigError(f'--rename "{text}" names no class of the model. {suggestion(new, classes)}')
+        values = _values_called(found, old) or [
+            value for value in map(canonical, found.ignore) if value == canonical(old)
+        ]
+        if not values:
+            names = listed((entry.name for entry in found.classes), 40)
+            raise ConfigError(f'--rename "{text}" must begin with a name or a value of the masks. They have: {names}.')
+        meanings |= dict.fromkeys(values, classes.index(new))
+    return meanings
+
+
+def _values_called(found: DatasetConfig, name: str) -> list[Value]:
+    """Those of the class with this name or value."""
+    called = (entry for entry in found.classes if entry.name == name or canonical(name) in _values(entry))
+    return [value for entry in called for value in _values(entry)]
 
 
 def _by_name(entries: Sequence[ClassConfig], classes: Sequence[str], own: Meanings) -> Meanings:
@@ -80,7 +109,7 @@ def _by_value(found: DatasetConfig, entries: Sequence[ClassConfig], table: Meani
 def _indices(card: ModelCard) -> Meanings:
     """As `recaffe predict` writes them."""
     table: Meanings = {colour_value(*colour): index for index, colour in enumerate(card.palette)}
-    return table | {ignore_label_for(len(card.classes)): None} | {index: index for index in range(len(card.classes))}
+    return table | {index: index for index in range(len(card.classes))}
 
 
 def _values(entry: ClassConfig) -> list[Value]:

@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -54,13 +54,16 @@ def train(
     tracker: Tracker,
     software: Mapping[str, str],
     owns_process: bool = False,
+    check: Callable[[], None] = lambda: None,
 ) -> None:
     """Trains the model folder `start` into the model folder `out`, or goes on from a snapshot there.
 
     Every rank calls this, and only rank 0 touches `out`. After SIGINT or SIGTERM it takes a snapshot and raises
-    KeyboardInterrupt. `owns_process` says that no other net will train after this one, as it may in a sweep.
+    KeyboardInterrupt. `owns_process` says that no other net will train after this one, as it may in a sweep. `check`
+    runs when all code is loaded, before the first step.
     """
     run = Training(recipe, Dataset(dataset), start, out, tracker, software)
+    check()
     if owns_process and not recipe.augment.crop_size and is_heavy_on_single_images(run.solver.net):
         keep_few_kernels()
     run.to_the_end()

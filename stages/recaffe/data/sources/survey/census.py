@@ -37,6 +37,8 @@ class Census:
     """For an image that EXIF turns: `upright` or `stored`, if the sizes or the outlines tell."""
     fits_both_ways: bool
     nodata: Value | None
+    classes: tuple[str, ...]
+    """That a prediction names."""
 
     @property
     def path(self) -> str:
@@ -86,6 +88,7 @@ def take_census(pair: Pair, holds_indices: bool = False) -> Census:
         drawn_on,
         len(ways) > 1,
         mask.nodata,
+        mask.classes,
     )
 
 

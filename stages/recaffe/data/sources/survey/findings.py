@@ -171,6 +171,8 @@ def _class_names(
     places = [Path(config.root, masks) for masks in config.masks]
     folders = [censuses[0].pair.mask.parent, *places, *(place.parent for place in places), Path(config.root)]
     candidates = {}
+    if len(stated := {census.classes for census in censuses}) == 1 and (classes := stated.pop()):
+        candidates["the predictions' own notes"] = [Named(name, number) for number, name in enumerate(classes)]
     for path in name_files(folders):
         try:
             candidates[str(path)] = read_names(path, choices.read_as)
