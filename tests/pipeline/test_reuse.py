@@ -4,6 +4,7 @@ import gc
 import json
 import shutil
 import signal
+import sys
 from importlib import metadata
 
 import pytest
@@ -140,6 +141,7 @@ def test_a_sweep_keeps_no_net_of_an_earlier_job(root, monkeypatch):
 
 @pytest.mark.parametrize("moment", ["load", "step"])
 def test_an_edit_to_an_own_loss_during_a_sweep_is_never_stored_as_other_code(moment, root, capsys):
+    sys.modules.pop("factor", None)  # Another workspace's.
     (root / "stages/factor.py").write_text("FACTOR = 1\n")
     change = "Path(factor.__file__).write_text('FACTOR = 0.0\\n')"
     lines = ["from pathlib import Path", "import factor", change * (moment == "load"), "def loss(scores, *_):"]
