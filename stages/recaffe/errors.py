@@ -1,6 +1,7 @@
 """The errors that a user can put right. Each message says where, what was found and what to do."""
 
 import re
+import traceback
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -114,3 +115,11 @@ def from_extra(module: str, extra: str) -> Any:
         raise ConfigError(
             f"This needs {module.partition('.')[0]}. Install that, or recaffe's `{extra}` extra."
         ) from None
+
+
+def last_place_in(path: str, error: BaseException) -> str | None:
+    """The user's file, with the line of it that led to the error. None if no line did."""
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
+    if isinstance(error, SyntaxError) and error.filename == path:
+        lines.append(error.lineno)
+    return f"{path}:{lines[-1]}" if lines else None

@@ -32,10 +32,7 @@ def main(arguments: list[str]) -> None:
         action="store_true",
         help="also write polygons.json, as COCO for CVAT and Label Studio; or NAME.geojson for an image on a map",
     )
-    parser.add_argument("--flip", action="store_true", help="average with the prediction for the mirror image")
-    parser.add_argument("--scales", type=scales, default=[1.0], metavar="0.75,1,1.25", help="average over these scales")
-    parser.add_argument("--window", type=int, metavar="PIXELS", help="the side of the windows for large images")
-    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    add_prediction_arguments(parser)
     options = parser.parse_intermixed_args(arguments)
     config = PredictionConfig(options.flip, options.scales, options.window)
 
@@ -56,6 +53,14 @@ def main(arguments: list[str]) -> None:
     print(f"{table} lists them, the least sure first.")
     if polygons:
         print(f"The polygons are in {listed(polygons, 3)}.")
+
+
+def add_prediction_arguments(parser: argparse.ArgumentParser) -> None:
+    """Those that `predict` and `score` share."""
+    parser.add_argument("--flip", action="store_true", help="average with the prediction for the mirror image")
+    parser.add_argument("--scales", type=scales, default=[1.0], metavar="0.75,1,1.25", help="average over these scales")
+    parser.add_argument("--window", type=int, metavar="PIXELS", help="the side of the windows for large images")
+    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
 
 
 def _interrupt() -> None:

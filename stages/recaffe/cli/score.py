@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from recaffe.cli.inspect import add_dataset_arguments, choices_from
-from recaffe.cli.predict import scales
+from recaffe.cli.predict import add_prediction_arguments
 from recaffe.errors import ConfigError
 from recaffe.segmentation.config import PredictionConfig
 
@@ -19,10 +19,7 @@ def main(arguments: list[str]) -> None:
     add(
         "--rename", nargs="+", default=[], metavar="OLD=NEW", help="a name or value in the masks, and the model's class"
     )
-    add("--flip", action="store_true", help="average with the prediction for the mirror image")
-    add("--scales", type=scales, default=[1.0], metavar="0.75,1,1.25", help="average over these scales")
-    add("--window", type=int, metavar="PIXELS", help="the side of the windows for large images")
-    add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    add_prediction_arguments(parser)
     add_dataset_arguments(parser)
     options = parser.parse_intermixed_args(arguments)
     if options.images is None:

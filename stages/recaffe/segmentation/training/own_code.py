@@ -2,7 +2,6 @@
 
 import runpy
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +13,7 @@ from torch import Tensor
 
 from recaffe.data.batches.sampling import Sample, Sampler
 from recaffe.data.dataset import Dataset
-from recaffe.errors import ConfigError, shape_text, suggestion
+from recaffe.errors import ConfigError, last_place_in, shape_text, suggestion
 from recaffe.layers.segmentation import SegmentationData, SegmentationLoss
 from recaffe.net.network import Network
 from recaffe.segmentation.config import Recipe, file_and_name
@@ -51,8 +50,7 @@ class _Function:
         except (MemoryError, torch.OutOfMemoryError):
             raise
         except Exception as error:
-            lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.file]
-            place = f"{self.file}:{lines[-1]}" if lines else self.file
+            place = last_place_in(self.file, error) or self.file
             raise ConfigError(f"{self.key} failed at {place}: {type(error).__name__}: {error}") from error
 
 

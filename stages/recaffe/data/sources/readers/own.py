@@ -1,7 +1,6 @@
 """A user's own reader. Its faults are traced to its lines."""
 
 import runpy
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +12,7 @@ from recaffe.data.images import Raster
 from recaffe.data.sources.export import Export, Files
 from recaffe.data.sources.masks import Mask
 from recaffe.data.sources.source import Pair
-from recaffe.errors import ConfigError, DataError, RecaffeError
+from recaffe.errors import ConfigError, DataError, RecaffeError, last_place_in
 from recaffe.formats.files import reading
 
 _MANUAL = 'See "Add a format" in docs/architecture.md.'
@@ -60,10 +59,7 @@ def _traced(path: str, function: object = None) -> Iterator[None]:
     except (RecaffeError, MemoryError):
         raise
     except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
-        if isinstance(error, SyntaxError) and error.filename == path:
-            lines.append(error.lineno)
-        place = f"{path}:{lines[-1]}" if lines else _place(path, function)
+        place = last_place_in(path, error) or _place(path, function)
         raise DataError(f"{place}: {type(error).__name__}: {error}. Mend the reader. {_MANUAL}") from None
 
 
