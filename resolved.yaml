@@ -23,11 +23,14 @@ solver:
   warmup: 0.03
   batch_size: 4
   keep_snapshots: 2
+  patience: 0
 augment:
   crop_size: 96
   min_scale: 0.9
   max_scale: 1.1
   mirror: true
+  flip: false
+  quarter_turns: false
   rotation: 0.0
   stretch: 0.0
   jitter: 0.1
@@ -35,17 +38,21 @@ augment:
   blur: 0.0
   noise: 0.0
   rare_fraction: 0.3
+  function: null
 loss:
   normalize: true
   class_balance: 0.25
   class_weights: []
   dice: 0.5
   focal: 0.0
+  function: null
 seed: 1
 device: auto
 precision: auto
 processes: 1
 workers: 2
+folds: 0
+fold: 0
 dataset:
   name: shapes
   layout: shapes
@@ -57,14 +64,22 @@ dataset:
     seed: 0
   images: .
   masks: []
+  format: auto
+  read_as: ''
   pair_by: name
   image_suffix: ''
   mask_suffix: ''
   skip_unpaired: false
+  unpaired_as_background: false
+  bands: []
+  ranges: []
   split_lists: {}
+  unused_splits: []
   val_fraction: 0.0
+  group: auto
   classes: []
   ignore: []
+  numbers: classes
   palettes: indices
   blended_edges: false
   masks_drawn_on: null
@@ -84,7 +99,7 @@ prediction:
   window: null
 digests:
   convert:
-    revision: 1
+    revision: 2
   mean:
     revision: 1
   surgery:

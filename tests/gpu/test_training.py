@@ -20,7 +20,7 @@ from tests.segmentation.training.test_loop import Crash, at, crash, result
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("gpu")]
 
-CPU_MEAN_IU, SEED_NOISE = 0.955, 0.01
+CPU_MEAN_IU, SEED_NOISE = 0.951, 0.01
 """Of the default pipeline."""
 
 
