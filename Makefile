@@ -13,7 +13,7 @@ repro: $(INSTALLED) | .git
 	.venv/bin/dvc repro
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
 # Without a GPU, the first line says so and stops.
 test-gpu: $(INSTALLED)

@@ -1,5 +1,6 @@
 """Above all, optional outside material. Tests that ask for it are skipped where it is absent."""
 
+import gc
 import os
 import sys
 from contextlib import nullcontext
@@ -23,6 +24,12 @@ def corpus():
 @pytest.fixture(scope="session")
 def real_caffe():
     return folder_named_by("CAFFE_HOME", "an installation of Caffe 1.0, with bin/caffe and bin/python")
+
+
+def pytest_collection_modifyitems(items):
+    """The tests that start whole pipelines go first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("pipeline", "stored"))
+    gc.freeze()  # Each collection would go through all of torch's objects again.
 
 
 def pytest_generate_tests(metafunc):

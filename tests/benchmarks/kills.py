@@ -85,7 +85,7 @@ def outcome(root):
     return {stage: digest(root / "artifacts" / stage) for stage in STAGES[1:]} | {"jobs": jobs, "runs": runs}
 
 
-def main(rounds, latest=0.95):
+def main(rounds, latest=0.95, phases=tuple(SWEEP_PHASES)):
     """Returns the number of kills. `latest` is a share of each stage's time, DVC's own work after it included."""
     rng, kills = random.Random(0), 0
     with tempfile.TemporaryDirectory() as folder:
@@ -93,8 +93,8 @@ def main(rounds, latest=0.95):
         seconds = {stage: repro(root, stage) for stage in STAGES}
         shell(root, *SWEEP)
         expected = outcome(root)
-        for seed, (start, end) in enumerate(SWEEP_PHASES.items(), 4):
-            seconds[start] = run(root, [*SWEEP[:-1], f"seed={seed}"], start, end)
+        for seed, start in enumerate(phases, 4):
+            seconds[start] = run(root, [*SWEEP[:-1], f"seed={seed}"], start, SWEEP_PHASES[start])
 
         for number in range(rounds):
             root = workspace(Path(folder, str(number)))
@@ -102,7 +102,7 @@ def main(rounds, latest=0.95):
                 kills += repro(root, stage, rng.uniform(0, latest) * seconds[stage]) is None
                 assert all(digest(root / "artifacts" / done) == expected[done] for done in STAGES[1:index]), stage
             shell(root, "dvc", "repro")
-            for start in [*SWEEP_PHASES, "#1 :"]:
+            for start in [*phases, "#1 :"]:
                 kills += run(root, SWEEP, start, kill_after=rng.uniform(0, latest) * seconds.get(start, 1)) is None
                 if not list(root.glob("scratch/sweep-*.json")):  # It has ended before the kill.
                     break

@@ -56,7 +56,8 @@ def clusters(tallies: list[Tally]) -> list[list[Tally]]:
     waiting = np.arange(len(tallies))
     groups = []
     while len(waiting):
-        near = np.abs(colours[waiting] - colours[waiting[0]]).max(axis=1) <= reach[waiting]
+        offsets = colours[waiting] - colours[waiting[0]]
+        near = np.abs(offsets).max(axis=1) <= reach[waiting]
         near &= is_clear[waiting] == is_clear[waiting[0]]
         groups.append([tallies[index] for index in waiting[near]])
         waiting = waiting[~near]

@@ -49,7 +49,8 @@ def evaluate(model: Segmenter, split: Labelled, keep: Sequence[int] = ()) -> Eva
         prediction = np.empty_like(truth)
         for region, scores in model.scores(image):
             prediction[region] = best_class(scores).cpu().numpy()
-            target = to_device(np.minimum(truth[region], classes, dtype=np.int64), scores.device)
+            indices = np.minimum(truth[region], classes, dtype=np.int64)
+            target = to_device(indices, scores.device)
             entropy += F.cross_entropy(scores[None], target[None], ignore_index=classes, reduction="sum").item()
         own = Scores(confusion(truth, prediction, classes))
         counts += own.counts

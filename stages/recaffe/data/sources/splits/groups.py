@@ -59,7 +59,8 @@ def _touching(footprints: Sequence[tuple[float, ...] | None]) -> Iterator[tuple[
     if len(positions) < 2:
         return
     boxes = np.array([footprints[position] for position in positions])
-    centres, halves = (boxes[:, 2:] + boxes[:, :2]) / 2, np.abs(boxes[:, 2:] - boxes[:, :2]) / 2
+    starts, ends = boxes[:, :2], boxes[:, 2:]
+    centres, halves = (starts + ends) / 2, np.abs(ends - starts) / 2
     _, firsts, same = np.unique(centres, axis=0, return_index=True, return_inverse=True)
     yield from ((positions[first], positions[own]) for own, first in enumerate(firsts[same]) if own != first)
     _, nearest = KDTree(centres[firsts]).query(centres[firsts], range(1, min(_NEIGHBOURS, len(firsts)) + 1))

@@ -31,7 +31,9 @@ def overlaps(looks: Sequence[Look]) -> Iterator[tuple[int, int]]:
         found, distances = nearest(patches, owners, _ROUNDS, seed)
         ranks = distances.reshape(-1, _SPOTS).argsort(axis=1, kind="stable")
         spots = (ranks[:, :_TRIES] + _SPOTS * np.arange(len(looks))[:, None]).ravel()
-        proposals = np.column_stack([spots // _SPOTS, found[spots] // _SPOTS, places[spots] - places[found[spots]]])
+        partners = found[spots]
+        shifts = places[spots] - places[partners]
+        proposals = np.column_stack([spots // _SPOTS, partners // _SPOTS, shifts])
         for proposal in map(tuple, proposals.tolist()):
             first, second, down, right = proposal
             if proposal in tried or groups.connected(first, second):
