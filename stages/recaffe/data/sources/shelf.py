@@ -13,7 +13,7 @@ import numpy as np
 class Shelf:
     def __init__(self) -> None:
         self._file, self._lock = tempfile.TemporaryFile(), Lock()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self._file.raw.close)  # With no last write, which a full disk would refuse.
 
     def put(self, array: np.ndarray) -> Callable[[], np.ndarray]:
         """Returns what gets it back."""
