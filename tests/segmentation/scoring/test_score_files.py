@@ -12,9 +12,11 @@ import tifffile
 from PIL import Image
 
 from recaffe.cli.main import main
-from recaffe.data.config import ClassConfig
+from recaffe.data.config import ClassConfig, DatasetConfig
+from recaffe.data.sources.class_table import ClassTable
 from recaffe.data.sources.legend import Legend
 from recaffe.data.sources.loading import open_source
+from recaffe.data.sources.masks import Mask
 from recaffe.data.store.mean import write_dataset_mean
 from recaffe.errors import RecaffeError
 from recaffe.segmentation.config import PredictionConfig
@@ -218,3 +220,9 @@ def test_python_gives_the_same_scores_for_folders_and_for_lists(project, tmp_pat
 def test_lists_that_do_not_fit_are_refused(masks, flags, message, project):
     with pytest.raises(RecaffeError, match=message):
         Segmenter.load(project[0], device="cpu").score([image_of(label_of(0))], masks, **flags)
+
+
+def test_a_predicted_class_is_kept_where_its_number_is_a_value_that_the_dataset_ignores():
+    classes = [ClassConfig(name, [value]) for name, value in (("background", 0), ("tree", 1), ("roof", 3))]
+    prediction = Mask(np.array([[0, 1, 2]]), [0, 1, 2], "palette", classes=("background", "tree", "roof"))
+    assert ClassTable(DatasetConfig(classes=classes, ignore=[2])).label(prediction).tolist() == [[0, 1, 2]]

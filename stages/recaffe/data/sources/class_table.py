@@ -82,9 +82,8 @@ class ClassTable:
 
     def _is_contradicted_by(self, mask: Mask) -> bool:
         """Whether a prediction's numbers stand for other classes than this table says. Then the file's word wins."""
-        ignored = ignore_label_for(len(self.names))
         stated = [(index, self._indices[name]) for index, name in enumerate(mask.classes) if name in self._indices]
-        agrees = [self._labels.get(index) == label for index, label in stated if self._labels.get(index) != ignored]
+        agrees = [self._labels.get(index) == label for index, label in stated if self._config.classes[label].values]
         return bool(stated) and all(isinstance(value, int) for value in mask.values) and not (agrees and all(agrees))
 
     def _named_label(self, mask: Mask, value: Value) -> int:
