@@ -8,7 +8,7 @@ from recaffe.cli.inspect import add_dataset_arguments, survey_from
 from recaffe.errors import ConfigError
 from recaffe.formats.files import read_text
 from recaffe.workflow.places import LOCAL, local_text
-from recaffe.workflow.workspace import schedule
+from recaffe.workflow.workspace import fitting, schedule
 from recaffe.workflow.workspace.creation import check_free, new_files, write_workspace
 
 DATASET = "own"
@@ -24,7 +24,14 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument("folder", type=Path, metavar="DIR", help="the workspace; nothing in it is overwritten")
     add_dataset_arguments(parser)
+    parser.add_argument(
+        "--model", metavar="NAME", help=f"a preset such as resnet18, or hf://timm/NAME (default: {fitting.MODEL})"
+    )
+    parser.add_argument(
+        "--minutes", type=float, metavar="N", help=f"for training, on this machine (default: {schedule.MINUTES})"
+    )
     options = parser.parse_args(arguments)
+    _check_recipe(options)
 
     files = new_files()
     check_free(options.folder, files)  # Before the data is read, which can take minutes.
@@ -33,6 +40,15 @@ def main(arguments: list[str]) -> None:
         files.update({name: text.encode() for name, text in texts.items()})
     write_workspace(options.folder, files)
     print(f"Wrote a workspace. To train and score:\n\n  cd {shlex.quote(str(options.folder))} && dvc repro")
+
+
+def _check_recipe(options: argparse.Namespace) -> None:
+    if options.minutes is not None and not 0 < options.minutes < 1e6:
+        raise ConfigError(f"--minutes is {options.minutes:g}. Give a number above 0, such as 30.")
+    if (options.model or options.minutes) and not (options.images or options.masks):
+        raise ConfigError("--model and --minutes fit a recipe to your own data. Give --images and --masks too.")
+    if options.model:
+        fitting.presets_for(options.model)
 
 
 def _files_for_data(options: argparse.Namespace, params: str) -> dict[str, str]:
@@ -54,16 +70,13 @@ def _files_for_data(options: argparse.Namespace, params: str) -> dict[str, str]:
         local[READER_FILE], survey.config.format = read_text(survey.config.format), READER_FILE
     print(survey.report)
 
-    from recaffe.net.hardware import choose_device  # Loads torch.
-
-    budget = schedule.GPU if choose_device("auto").type == "cuda" else schedule.CPU
-    chosen = schedule.choose_schedule(survey.image_count, survey.typical_size, len(survey.config.classes), budget)
+    fit = fitting.fit_recipe(survey, options.model or fitting.MODEL, options.minutes)
     print(f"\nThe classes are in {DATASET_FILE}. Check them, and edit what is wrong.")
-    print(f"params.yaml chooses {chosen}.")
+    print(fit.report())
     if LOCAL in local:
         print(f"The images stay where they are. The config calls that place {DATA_FOLDER}, and {LOCAL} leads to it.")
     return {
         **local,
         DATASET_FILE: survey.yaml(),
-        "params.yaml": schedule.params_text(params, DATASET, chosen),
+        "params.yaml": fit.params_text(params, DATASET),
     }

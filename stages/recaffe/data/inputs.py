@@ -47,6 +47,8 @@ class InputDescription:
     """The net takes only heights and widths that this divides, so images are padded below and on the right."""
     bands: Bands | None = None
     """None for photographs."""
+    downscale: int = 1
+    """The net sees the mean of each square of this side, and its scores are enlarged again."""
 
     @property
     def ranges(self) -> list[list[float]]:

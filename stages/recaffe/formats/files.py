@@ -13,7 +13,7 @@ from recaffe.errors import FormatError, OutputError, ReadError
 
 PathLike = str | os.PathLike[str]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """The newest of our own JSON files. Each carries the oldest that describes it, so that older releases read most."""
 
 

@@ -9,6 +9,7 @@ from recaffe.layers import (  # noqa: F401
     classification,
     convolution,
     dense,
+    encoders,
     image_data,
     losses,
     normalisation,

@@ -15,6 +15,7 @@ class Blob(nn.Parameter):
 
     lr_mult = 1.0
     decay_mult = 1.0
+    takes_muon = True
     factors: list[tuple[Tensor, Tensor]] | None = None
     """While a solver collects gradients: pairs whose products aᵀ·b are part of this blob's, beside `grad`."""
     _host: Tensor | None = None

@@ -40,6 +40,8 @@ class BlobSpec(NamedTuple):
     filler: schema.FillerParameter | None = None
     """Zeros without one."""
     learnable: bool = True
+    values: Tensor | None = None
+    """In the place of a filler."""
 
 
 class Layer(nn.Module):
@@ -67,6 +69,10 @@ class Layer(nn.Module):
     makes_channels = False
     """Its top's channels mean something new, however many they are."""
     takes_one_size = False
+    size_multiple = 1
+    """It takes only heights and widths that this divides."""
+    is_ours = False
+    """It may stand in a deploy net, though stock Caffe lacks it."""
     value_bottoms = slice(None)
     """The others give only a size."""
     keeps_statistics = False

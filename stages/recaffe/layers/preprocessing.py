@@ -25,8 +25,18 @@ class Preprocessing:
         """Both are N×C×H×W, in the same memory layout."""
         return pixels - self._mean
 
+    def shrunk(self, pixels: Tensor) -> Tensor:
+        """At the scale at which the net works. The last squares may have fewer pixels."""
+        factor = self.description.downscale
+        return pixels if factor == 1 else F.avg_pool2d(pixels, factor, ceil_mode=True, count_include_pad=False)
+
+    def enlarged(self, scores: Tensor) -> Tensor:
+        """At the image's scale again, and by up to a square too large."""
+        factor = self.description.downscale
+        return scores if factor == 1 else F.interpolate(scores, scale_factor=factor, mode="bilinear")
+
     def through(self, net: Callable[[Tensor], Tensor], centred: Tensor) -> Tensor:
-        """The net's scores at the input's own size."""
+        """The net's scores at its input's own size."""
         if self.description.size_multiple == 1:
             return net(centred)
         height, width = centred.shape[2:]

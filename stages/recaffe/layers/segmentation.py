@@ -37,13 +37,14 @@ class SegmentationData(Feeding):
         channels = len(dataset.bands.order) if dataset.bands else CHANNELS
         if len(param.mean_value) not in (0, channels):
             raise NetError(f"has {len(param.mean_value)} mean values for {channels} channels. Give one for each.")
-        described = InputDescription(list(param.mean_value) or [0] * channels, param.size_multiple, dataset.bands)
+        mean = list(param.mean_value) or [0] * channels
+        described = InputDescription(mean, param.size_multiple, dataset.bands, max(param.downscale, 1))
         keys = {key.name for key in fields(AugmentConfig)}
         augment = AugmentConfig(**{key.name: value for key, value in param.ListFields() if key.name in keys})
         self.sampler = Sampler(split, augment, described, dataset.ignore_label, param.cache_megabytes << 20)
         self.preprocessing = Preprocessing(described, context.device)
         self.runs, self.workers = (len(split),), param.workers
-        side = described.padded(augment.crop_size)
+        side = described.padded(augment.crop_size or 0)
         self.first_size = (side, side) if side else self.sampler.batch(context.seed, [0])[1].shape[1:]
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:

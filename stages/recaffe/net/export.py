@@ -68,18 +68,21 @@ class _Deployed(nn.Module):
         self.preprocessing = described and Preprocessing(described, net.context.device)
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
-        if not self.preprocessing:
+        if not (steps := self.preprocessing):
             return self.pure(inputs, self.blobs)[0]
-        centred = self.preprocessing.centred(self.preprocessing.channels(*inputs))
-        return [self.preprocessing.through(lambda x: self.pure([x], self.blobs)[0][0], centred)]
+        [bands] = inputs
+        centred = steps.shrunk(steps.centred(steps.channels(bands)))
+        scores = steps.enlarged(steps.through(lambda x: self.pure([x], self.blobs)[0][0], centred))
+        return [scores[:, :, : bands.shape[2], : bands.shape[3]] if steps.description.downscale > 1 else scores]
 
     def free_axes_and_trials(self) -> tuple[list[int], list[Shapes]]:
         """The axes that may vary; and sizes to try: first a general one to trace, then the declared, and odd ones."""
         declared = tuple(self.inputs.values())
         if self.preprocessing:
-            sizes = (2, 192, 256), (1, 97, 131), (1, 230, 165), (3, 64, 40)
-            count = len(self.preprocessing.description.ranges)
-            return [0, 2, 3], [((batch, count, height, width),) for batch, height, width in sizes]
+            sizes = (2, 288, 320), (1, 97, 131), (1, 230, 165), (3, 64, 40)
+            count, factor = len(self.preprocessing.description.ranges), self.preprocessing.description.downscale
+            # With a downscale, the last square of each side has one pixel.
+            return [0, 2, 3], [((batch, count, *((n - 1) * factor + 1 for n in size)),) for batch, *size in sizes]
 
         def grown(batch: int, rows: int, columns: int) -> Shapes:
             return tuple(_grown(shape, batch, rows, columns) for shape in declared)

@@ -90,6 +90,8 @@ class Wiring:
                     f"needs a blob of {shape_text(shape)}, but its definition has {shape_text(given.shape)}."
                 )
             return torch.tensor(given, device=self.context.device).reshape(shape)
+        if wanted.values is not None:
+            return wanted.values.to(self.context.device)
         return fill(shape, wanted.filler, layer.generator(index))
 
     def _share(self, wanted: BlobSpec, option: schema.ParamSpec) -> Tensor:
@@ -113,6 +115,7 @@ class Wiring:
 
 def _set_multipliers(blob: Blob, option: schema.ParamSpec) -> None:
     blob.lr_mult, blob.decay_mult = option.lr_mult, option.decay_mult
+    blob.takes_muon = option.muon
     blob.requires_grad_(option.lr_mult != 0)
 
 

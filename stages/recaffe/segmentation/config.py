@@ -7,13 +7,16 @@ from recaffe.errors import ConfigError, refuse_idle, suggestion
 from recaffe.net.config import check_device, check_precision
 from recaffe.solver.config import SolverConfig
 
-ARCHITECTURES = ("tiny", "fcn", "resnet18", "resnet50", "custom")
+ARCHITECTURES = ("tiny", "fcn", "resnet18", "resnet50", "timm", "custom")
 HUB_PREFIX = "hf://"
+MOST_DOWNSCALE = 16
 
 _ARCHITECTURES_BY_KEY = {
     "stride": ["fcn"],
     "at_once": ["fcn"],
-    "width": ["tiny", "resnet18", "resnet50"],
+    "width": ["tiny", "resnet18", "resnet50", "timm"],
+    "encoder": ["timm"],
+    "drop_path": ["timm"],
     "prototxt": ["custom"],
 }
 
@@ -33,7 +36,13 @@ class ModelConfig:
     at_once: bool = False
     """`fcn`: frozen factors scale pool4 and pool3, so that the skips can learn at once with the rest."""
     width: int = 64
-    """`tiny` and the ResNets: channels of the decoder."""
+    """`tiny`, the ResNets and `timm`: channels of the decoder."""
+    encoder: str | None = None
+    """`timm`: its name for the model. By default, that of the weights."""
+    drop_path: float = 0
+    """`timm`: the chance that training skips the encoder's last residual branch. Earlier ones have less."""
+    downscale: int = 1
+    """The net works on images that are this many times smaller."""
     prototxt: str | None = None
     """`custom`: the net."""
 
@@ -44,6 +53,17 @@ class ModelConfig:
             )
         if self.architecture == "custom" and not self.prototxt:
             raise ConfigError("model.prototxt is not set. The custom model needs the path of your net.")
+        if self.architecture == "timm" and not (self.weights or self.encoder):
+            raise ConfigError(
+                f"model.weights is not set. Give one of timm's models as {HUB_PREFIX}timm/NAME, "
+                "or start from random weights with model.encoder=NAME."
+            )
+        if not 0 <= self.drop_path < 1:
+            raise ConfigError(f"model.drop_path is {self.drop_path}. Make it at least 0, and below 1.")
+        if not 1 <= self.downscale <= MOST_DOWNSCALE:
+            raise ConfigError(
+                f"model.downscale is {self.downscale}. Make it a whole number from 1 to {MOST_DOWNSCALE}."
+            )
         if self.mean is not None and len(self.mean) < 2:
             raise ConfigError(
                 f"model.mean has {len(self.mean)} values. Give blue, green and red, or one for each band."

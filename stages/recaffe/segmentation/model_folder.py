@@ -34,10 +34,19 @@ class ModelCard:
     """The software, the device and the precision. Since format 2."""
     bands: Bands | None = None
     """None for a model of photographs. Since format 2."""
+    downscale: int = 1
+    """Since format 3."""
+    beyond_caffe: list[str] | None = None
+    """The types of the net's layers that stock Caffe lacks. Since format 3."""
+
+    @property
+    def packages(self) -> list[str]:
+        """What it needs, and other models do not."""
+        return ["timm", "torchvision"] if "Timm" in (self.beyond_caffe or ()) else []
 
     @property
     def input(self) -> InputDescription:
-        return InputDescription(self.mean, self.size_multiple, self.bands)
+        return InputDescription(self.mean, self.size_multiple, self.bands, self.downscale)
 
     @classmethod
     def read(cls, folder: PathLike) -> "ModelCard":
@@ -52,7 +61,8 @@ class ModelCard:
             channels = len(card.bands.order) if card.bands else CHANNELS
             mean, palette = np.array(card.mean), np.array(card.palette)
             whole = (mean.shape, palette.shape) == ((channels,), (len(card.classes), 3))
-            whole = whole and math.isfinite(mean.sum() + palette.sum()) and operator.index(card.size_multiple) > 0
+            whole = whole and math.isfinite(mean.sum() + palette.sum())
+            whole = whole and min(map(operator.index, (card.size_multiple, card.downscale))) > 0
         except (TypeError, ValueError):
             whole = False
         if not whole:
@@ -67,7 +77,10 @@ class ModelCard:
 
     def write(self, folder: Path) -> None:
         facts = {key: value for key, value in asdict(self).items() if value is not None}
-        write_json(folder / CARD, facts, version=2 if self.trained_with or self.bands else 1)
+        if self.downscale == 1:
+            del facts["downscale"]
+        version = 3 if self.downscale > 1 or self.beyond_caffe else 2 if self.trained_with or self.bands else 1
+        write_json(folder / CARD, facts, version)
 
 
 def _is_sound(bands: Bands) -> bool:

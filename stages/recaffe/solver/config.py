@@ -20,7 +20,7 @@ _TYPES_BY_KEY = {
 
 @dataclass
 class SolverConfig:
-    """Caffe's solver settings, in Caffe's spelling, and four of ours."""
+    """Caffe's solver settings, in Caffe's spelling, and some of ours."""
 
     type: str = "AdamW"
     base_lr: float = 1e-3
@@ -51,12 +51,14 @@ class SolverConfig:
     keep_snapshots: int = 2
     patience: int = 0
     """The run ends after this many scorings of `val` without a new best; 0 never ends it early."""
+    step_seconds: float = 0
+    """What an iteration took where `max_iter` was chosen. A far faster run says that its schedule is short."""
 
     def __post_init__(self) -> None:
         for key in "iter_size", "max_iter", "display", "average_loss", "batch_size", "keep_snapshots":
             if not 1 <= getattr(self, key) < 2**31:
                 raise ConfigError(f"solver.{key} is {getattr(self, key)}. Make it 1 or more, and below 2³¹.")
-        for key in "base_lr", "weight_decay", "test_interval", "snapshot", "stepsize", "patience":
+        for key in "base_lr", "weight_decay", "test_interval", "snapshot", "stepsize", "patience", "step_seconds":
             if not 0 <= getattr(self, key) < 2**31:
                 raise ConfigError(f"solver.{key} is {getattr(self, key)}. Make it 0 or more, and below 2³¹.")
         if not 0 <= self.warmup <= 1:

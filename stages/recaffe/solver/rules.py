@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from recaffe.formats import schema
-from recaffe.layers.blob import as_matrix
+from recaffe.layers.blob import Blob, as_matrix
 from recaffe.layers.internals import divide_each, fused_adam, fused_adamw, fused_sgd, move_each
 from recaffe.solver.orthogonal import orthogonalisers
 
@@ -155,7 +155,7 @@ def _wide_matrix(x: Tensor) -> Tensor:
 
 
 def is_narrow_convolution(weights: Tensor) -> bool:
-    return weights.ndim == 4 and len(weights) in MUON_OUTPUTS
+    return isinstance(weights, Blob) and weights.takes_muon and weights.ndim == 4 and len(weights) in MUON_OUTPUTS
 
 
 class Rule(NamedTuple):

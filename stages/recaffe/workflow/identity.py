@@ -15,7 +15,13 @@ from recaffe.workflow.digests import file_digests, folder_digest, value_digest
 from recaffe.workflow.job import Job
 from recaffe.workflow.pipeline import STAGES
 
-BYSTANDERS = ("solver.display", "solver.average_loss", "solver.snapshot", "solver.keep_snapshots")
+BYSTANDERS = (
+    "solver.display",
+    "solver.average_loss",
+    "solver.snapshot",
+    "solver.keep_snapshots",
+    "solver.step_seconds",
+)
 """The train stage reads them, and they change no weight. `test_interval` does: it offers the models to choose from."""
 
 HARDWARE = ("device", "precision")
@@ -124,4 +130,5 @@ def _description(start: Path) -> list[object]:
     net, card = read_net(start / DEPLOY), ModelCard.read(start)
     net.ClearField("name")
     bands = [asdict(card.bands)] if card.bands else []
-    return [net.SerializeToString(deterministic=True).hex(), card.mean, card.size_multiple, *bands]
+    scale = [card.downscale] if card.downscale > 1 else []
+    return [net.SerializeToString(deterministic=True).hex(), card.mean, card.size_multiple, *bands, *scale]

@@ -8,11 +8,13 @@ import numpy as np
 
 from recaffe.errors import ConfigError
 
+USUAL_CROP = 256
+
 
 @dataclass
 class AugmentConfig:
-    crop_size: int = 256
-    """The side of the square that is cut from each image; 0 takes whole images."""
+    crop_size: int | None = USUAL_CROP
+    """The side of the square that is cut from each image. 0 takes whole images, and null what suits the model."""
     min_scale: float = 0.75
     max_scale: float = 1.5
     mirror: bool = True
@@ -43,7 +45,7 @@ class AugmentConfig:
                 "Make them positive, and in order."
             )
         for key in "crop_size", "rotation", "blur", "noise":
-            if not getattr(self, key) >= 0:
+            if not (getattr(self, key) or 0) >= 0:
                 raise ConfigError(f"augment.{key} is {getattr(self, key)}. Make it 0 or more.")
         for key in "stretch", "jitter", "tint", "rare_fraction":
             if not 0 <= getattr(self, key) <= 1:
@@ -106,10 +108,9 @@ def augmented(
     """`outside` is the colour and the label of whatever lies beyond the image."""
     view, size = random_view((label.shape[1], label.shape[0]), config, rng, focus)
     label = cv2.warpAffine(label, view, size, flags=cv2.INTER_NEAREST, borderValue=outside[1])
-    groups = [slice(first, first + _MOST_CHANNELS) for first in range(0, image.shape[2], _MOST_CHANNELS)]
     parts = [
         cv2.warpAffine(image[..., group], view, size, flags=cv2.INTER_LINEAR, borderValue=outside[0][group])
-        for group in groups
+        for group in channel_groups(image)
     ]
     if config.jitter or config.tint:
         changes = [_colour_change(parts[0], config, rng)] if is_photograph else _band_changes(parts, config, rng)
@@ -121,6 +122,10 @@ def augmented(
         strength = rng.uniform(0, config.noise)
         parts = [_noisy(part, strength, rng, is_photograph) for part in parts]
     return np.dstack(parts) if parts[1:] else parts[0], label
+
+
+def channel_groups(image: np.ndarray) -> list[slice]:
+    return [slice(first, first + _MOST_CHANNELS) for first in range(0, image.shape[2], _MOST_CHANNELS)]
 
 
 def _noisy(image: np.ndarray, strength: float, rng: np.random.Generator, is_photograph: bool) -> np.ndarray:

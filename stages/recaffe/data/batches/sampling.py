@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
-from recaffe.data.batches.augmentation import AugmentConfig, augmented
+from recaffe.data.batches.augmentation import AugmentConfig, augmented, channel_groups
 from recaffe.data.dataset import Split
 from recaffe.data.inputs import InputDescription
 
@@ -32,7 +33,8 @@ class Sampler:
         if rare < len(self._class_odds):
             holders = self.split.images_with[rare]
             image, label = self._decoded(holders[rng.integers(len(holders))])
-            focus = np.array(divmod(rng.choice(np.flatnonzero(label == int(rare))), label.shape[1])[::-1])
+            places = np.flatnonzero(label == int(rare))  # A downscale may have left none.
+            focus = np.array(divmod(rng.choice(places), label.shape[1])[::-1]) if len(places) else None
         else:
             epoch, place = divmod(position, len(self.split))
             image, label = self._decoded(int(_epoch_order(seed, epoch, len(self.split))[place]))
@@ -55,11 +57,25 @@ class Sampler:
     def _decoded(self, index: int) -> Sample:
         if index in self._cache:
             return self._cache[index]
-        image, label = self.split[index]
+        image, label = shrunk(*self.split[index], self.described.downscale)
         if image.nbytes + label.nbytes <= self._cache_room:
             self._cache_room -= image.nbytes + label.nbytes
             self._cache[index] = image, label
         return image, label
+
+
+def shrunk(image: np.ndarray, label: np.ndarray, factor: int) -> Sample:
+    """The mean of each whole square of this side, and the label at its centre."""
+    if factor == 1:
+        return image, label
+    down, across = (min(factor, side) for side in label.shape)
+    rows, columns = label.shape[0] // down, label.shape[1] // across
+    whole = np.s_[: rows * down, : columns * across]
+    parts = [
+        cv2.resize(image[whole][..., group], (columns, rows), interpolation=cv2.INTER_AREA)
+        for group in channel_groups(image)
+    ]
+    return np.dstack(parts), label[whole][down // 2 :: down, across // 2 :: across].copy()
 
 
 def _rare_shares(split: Split) -> np.ndarray:

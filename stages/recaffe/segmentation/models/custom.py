@@ -17,7 +17,7 @@ from recaffe.layers.layer import place_of
 from recaffe.layers.registry import traits
 from recaffe.net.definition import check_deployable, for_state, net_state, read_definition
 from recaffe.net.network import outline
-from recaffe.segmentation.models.architectures import FROZEN, INPUT_SCALE
+from recaffe.segmentation.models.parts import FROZEN, INPUT_SCALE
 from recaffe.segmentation.models.probing import SIDE, heads, score_shape
 
 Layers = list[schema.LayerParameter]

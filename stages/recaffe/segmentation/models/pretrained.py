@@ -3,20 +3,29 @@
 import json
 import os
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from recaffe.data.sources.legend import Legend
-from recaffe.errors import ConfigError, FormatError
+from recaffe.errors import ConfigError, FormatError, NetError
+from recaffe.formats import schema
 from recaffe.formats.files import read_bytes, read_text
+from recaffe.formats.prototxt import read_net
 from recaffe.formats.weights import read_weights
+from recaffe.layers.timm_models import feature_model, stored_tensors
 from recaffe.segmentation.config import HUB_PREFIX, ModelConfig
-from recaffe.segmentation.model_folder import CARD, ModelCard
-from recaffe.segmentation.models.architectures import INPUT_SCALE, VGG16
+from recaffe.segmentation.model_folder import CARD, DEPLOY, ModelCard
+from recaffe.segmentation.models.architectures import VGG16
+from recaffe.segmentation.models.encoders import ENCODER, encoder_options
+from recaffe.segmentation.models.parts import INPUT_SCALE
 
 CAFFE_IMAGENET_MEAN = [104.00699, 116.66877, 122.67892]
+IMAGENET_DEVIATION = [0.229, 0.224, 0.225]
 
 
 @dataclass
@@ -29,14 +38,30 @@ class Pretrained:
     legend: Legend | None = None
     revision: str | None = None
     """The hub's commit, where the address leaves that open."""
+    encoder: schema.TimmParameter | None = None
+    """For `timm`."""
+    tensors: list[str] = field(default_factory=list)
+    """The names of that encoder's arrays."""
 
 
 def pretrained(model: ModelConfig) -> Pretrained:
+    if model.architecture == "timm":
+        return _for_timm(model)
     if not model.weights:
         return Pretrained()
-    if model.weights.startswith(HUB_PREFIX):
-        return from_hub(model.weights)
-    weights, folder = read_weights(model.weights), Path(model.weights).parent
+    return from_hub(model.weights) if model.weights.startswith(HUB_PREFIX) else _from_file(model.weights, model)
+
+
+def without_values(model: ModelConfig) -> Pretrained:
+    """Enough to build the net, with no download. timm's models are called on the hub as they are in timm."""
+    if model.architecture != "timm":
+        return Pretrained()
+    name = model.encoder or str(model.weights).rpartition("/")[2].partition("@")[0]
+    return _for_timm(replace(model, encoder=name.partition(".")[0], weights=None))
+
+
+def _from_file(path: str, model: ModelConfig) -> Pretrained:
+    weights, folder = read_weights(path), Path(path).parent
     if (folder / CARD).is_file() and b'"palette"' in read_bytes(folder / CARD):  # Other tools use that name too.
         card = ModelCard.read(folder)
         return Pretrained(weights, card.mean, card, Legend.read(folder, len(card.classes)))
@@ -47,25 +72,88 @@ def pretrained(model: ModelConfig) -> Pretrained:
     return Pretrained(weights, CAFFE_IMAGENET_MEAN if model.architecture == "fcn" else None)
 
 
+def _for_timm(model: ModelConfig) -> Pretrained:
+    if not model.weights:
+        with _naming_encoder():
+            return Pretrained(_input_scale(IMAGENET_DEVIATION), encoder=encoder_options(str(model.encoder)))
+    is_address = model.weights.startswith(HUB_PREFIX)
+    source = _hub_encoder(model.weights) if is_address else _trained_encoder(model.weights, model)
+    found = source.encoder.model if source.encoder else ""
+    if model.encoder and model.encoder.partition(".")[0] != found.partition(".")[0]:
+        raise ConfigError(
+            f"{model.weights} has the weights of {found}, and {model.name} is built on {model.encoder}. "
+            "Choose the model timm, which takes any."
+        )
+    return source
+
+
+def _hub_encoder(address: str) -> Pretrained:
+    config, file, revision = _fetch(address)
+    with _naming_encoder():
+        options = encoder_options(_timm_name(config))
+        tensors = stored_tensors(feature_model(options.model, options.feature, options.model_size, file=file))
+    settings = config["pretrained_cfg"]
+    weights = _input_scale(settings["std"]) | {ENCODER: [x.detach().numpy() for x in tensors.values()]}
+    return Pretrained(weights, _mean(settings["mean"]), revision=revision, encoder=options, tensors=list(tensors))
+
+
+def _trained_encoder(path: str, model: ModelConfig) -> Pretrained:
+    source, deploy = _from_file(path, model), Path(path).with_name(DEPLOY)
+    for layer in read_net(deploy).layer if source.card else ():
+        if layer.HasField("timm_param"):
+            return replace(source, encoder=layer.timm_param, tensors=[entry.name for entry in layer.param])
+    raise ConfigError(
+        f"{path} is not in the folder of a model with one of timm's encoders, which {model.name} needs. "
+        f"Choose the model that it was trained as, or give {HUB_PREFIX}timm/NAME."
+    )
+
+
+@contextmanager
+def _naming_encoder() -> Iterator[None]:
+    try:
+        yield
+    except NetError as error:
+        raise ConfigError(f"The net {error}") from None
+
+
+def _timm_name(config: dict[str, Any]) -> str:
+    """With the weights' tag if timm knows it, since that may stand for another size."""
+    import timm
+
+    tagged = f"{config['architecture']}.{config['pretrained_cfg'].get('tag')}"
+    return tagged if tagged in timm.list_pretrained(f"{config['architecture']}.*") else config["architecture"]
+
+
 def from_hub(address: str) -> Pretrained:
     from safetensors.numpy import load_file
 
-    settings = json.loads(read_text(_download(address, "config.json"))).get("pretrained_cfg")
-    if not settings:
-        raise FormatError(f"{address} is not one of timm's models. Choose a VGG-16, ResNet-18 or ResNet-50 of theirs.")
-    weights = _download(address, "model.safetensors")
-    commit = Path(weights).parent.name
-    source = from_timm(load_file(weights), settings["mean"], settings["std"])
-    return source if address.endswith(commit) else replace(source, revision=commit)
+    config, file, revision = _fetch(address)
+    settings = config["pretrained_cfg"]
+    return replace(from_timm(load_file(file), settings["mean"], settings["std"]), revision=revision)
+
+
+def _fetch(address: str) -> tuple[dict[str, Any], str, str | None]:
+    """Its config, the path of its weights, and its commit unless the address has that."""
+    config = json.loads(read_text(_download(address, "config.json")))
+    if not config.get("pretrained_cfg"):
+        raise FormatError(f"{address} is not one of timm's models. Choose one from huggingface.co/timm.")
+    file = _download(address, "model.safetensors")
+    commit = Path(file).parent.name
+    return config, file, None if address.endswith(commit) else commit
+
+
+def _input_scale(rgb_deviation: Sequence[float]) -> dict[str, list[np.ndarray]]:
+    """A frozen layer of its own, because folding it into weights that learn would change their rate."""
+    return {INPUT_SCALE: [1 / (255 * np.array(rgb_deviation[::-1], np.float32))]}
+
+
+def _mean(rgb_mean: Sequence[float]) -> list[float]:
+    return [255 * mean for mean in rgb_mean[::-1]]
 
 
 def from_timm(tensors: dict[str, np.ndarray], rgb_mean: list[float], rgb_deviation: list[float]) -> Pretrained:
-    """Weights for RGB in 0 to 1, standardised, as weights for BGR in 0 to 255, less a mean.
-
-    The deviation gets a frozen layer of its own, because folding it into weights that learn would change their rate.
-    """
-    names = _vgg_names()
-    weights = {INPUT_SCALE: [1 / (255 * np.array(rgb_deviation[::-1], np.float32))]}
+    """Weights for RGB in 0 to 1, standardised, as weights for BGR in 0 to 255, less a mean."""
+    names, weights = _vgg_names(), _input_scale(rgb_deviation)
     for module in dict.fromkeys(key.rpartition(".")[0] for key in tensors):
         arrays = [tensors[key] for key in (f"{module}.weight", f"{module}.bias") if key in tensors]
         if f"{module}.running_mean" in tensors:
@@ -79,7 +167,7 @@ def from_timm(tensors: dict[str, np.ndarray], rgb_mean: list[float], rgb_deviati
             weights[names.get(module, module)] = arrays
     for first in weights.keys() & {"conv1", "conv1_1"}:
         weights[first][0] = weights[first][0][:, ::-1]
-    return Pretrained(weights, [255 * mean for mean in rgb_mean[::-1]])
+    return Pretrained(weights, _mean(rgb_mean))
 
 
 def _vgg_names() -> dict[str, str]:

@@ -1,5 +1,7 @@
 """What the shapes of a net from `data` to `score` say about it."""
 
+import math
+
 from recaffe.errors import NetError, shape_text
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
@@ -33,7 +35,9 @@ def heads(definition: schema.NetParameter, source: PathLike | None = None) -> li
 
 
 def size_multiple(net: Network) -> int:
-    """The least power of two whose multiples, as heights and widths, all give scores of the input's size."""
+    """What the layers declare, or else the least power of two whose multiples all give scores of the input's size."""
+    if (declared := math.lcm(*(layer.size_multiple for layer in net.layers))) > 1:
+        return declared
 
     def keeps_size(side: int) -> bool:
         try:
@@ -52,3 +56,8 @@ def size_multiple(net: Network) -> int:
                 f"{misfit}x{misfit}. Pad its convolutions, or crop its scores to the image."
             )
     return multiple
+
+
+def beyond_caffe(definition: schema.NetParameter) -> list[str]:
+    """The types of its layers that stock Caffe lacks."""
+    return sorted({layer.type for layer in definition.layer if traits(layer).is_ours})

@@ -16,10 +16,12 @@ from recaffe.net.network import Network
 from recaffe.segmentation.config import ModelConfig
 from recaffe.segmentation.model_folder import REPORT, WEIGHTS, ModelCard, write_description
 from recaffe.segmentation.models import architectures, custom
-from recaffe.segmentation.models.architectures import HUB_SKIP_SCALES, INPUT_SCALE, PAPER_SKIP_SCALES
+from recaffe.segmentation.models.architectures import HUB_SKIP_SCALES, PAPER_SKIP_SCALES
+from recaffe.segmentation.models.encoders import encoder_net
 from recaffe.segmentation.models.inheritance import fit_heads
+from recaffe.segmentation.models.parts import INPUT_SCALE
 from recaffe.segmentation.models.pretrained import Pretrained, pretrained
-from recaffe.segmentation.models.probing import heads, size_multiple
+from recaffe.segmentation.models.probing import beyond_caffe, heads, size_multiple
 from recaffe.segmentation.models.widening import widen, wider_values
 
 _ENCODER_LAYER = re.compile(r"layer\d\.\d+\..*|conv\d_\d|features\.\d+")
@@ -37,7 +39,7 @@ def prepare_model(
     dataset_mean = read_json(mean / "mean.json")["channel_means"]
     channels = len(dataset_mean)
     _check_bands(model, source, data, channels)
-    definition = _definition(model, len(data.classes), INPUT_SCALE in source.weights, channels)
+    definition = net_definition(model, source, len(data.classes), channels)
     fit_heads(source, definition, data)
     _settle_fillers(definition, source)
 
@@ -45,14 +47,22 @@ def prepare_model(
     with located(model.weights):
         _check_depth(model, source, net)
         widened = widen(source.weights, net, channels) if channels != CHANNELS else []
-        outcomes = transplant(net, source.weights) if model.weights else {}
+        outcomes = transplant(net, source.weights) if source.weights else {}
     outcomes |= dict.fromkeys(widened, "widened")
     outcomes |= dict.fromkeys(interpolate_empty(net), "interpolated")
     check_upsampling(net)
 
     input_mean, origin = _input_mean(model, source, dataset_mean, locate)
     palette = [list(colour) for colour in data.palette]
-    card = ModelCard(input_mean, data.classes, palette, size_multiple(net), bands=data.bands)
+    card = ModelCard(
+        input_mean,
+        data.classes,
+        palette,
+        size_multiple(net),
+        bands=data.bands,
+        downscale=model.downscale,
+        beyond_caffe=beyond_caffe(definition) or None,
+    )
     write_description(out, definition, card)
     net.save(out / WEIGHTS)
     _report(net, outcomes, source, out)
@@ -93,10 +103,13 @@ def _input_mean(
     return wider_values(mean, dataset_mean), f"{origin} and the dataset" if dataset_mean[CHANNELS:] else origin
 
 
-def _definition(model: ModelConfig, classes: int, scale_input: bool, channels: int) -> schema.NetParameter:
+def net_definition(model: ModelConfig, source: Pretrained, classes: int, channels: int) -> schema.NetParameter:
+    scale_input = INPUT_SCALE in source.weights
     if model.architecture == "custom":
         return custom.custom(str(model.prototxt), classes, scale_input, channels)
-    if model.architecture == "fcn":
+    if source.encoder:
+        net = encoder_net(classes, source.encoder, model, source.tensors, channels)
+    elif model.architecture == "fcn":
         skip_scales = (HUB_SKIP_SCALES if scale_input else PAPER_SKIP_SCALES) if model.at_once else ()
         net = architectures.fcn(classes, model.stride, skip_scales, scale_input, channels)
     elif model.architecture == "tiny":

@@ -19,8 +19,9 @@ def widen(weights: dict[str, list[np.ndarray]], net: Network, channels: int) -> 
     widened = []
     for layer in _first_layers(net):
         arrays = weights.get(layer.name, [])
-        blobs = layer.blobs[:1] if layer.makes_channels else layer.blobs  # A convolution's biases go by its outputs.
-        for index, (array, blob) in enumerate(zip(arrays, blobs, strict=False)):
+        for index, (array, blob) in enumerate(zip(arrays, layer.blobs, strict=False)):
+            if layer.makes_channels and blob.ndim == 1:  # A convolution's biases go by its outputs.
+                continue
             if (wider := _wider(array, tuple(blob.shape), channels)) is not None:
                 arrays[index] = wider
                 widened.append(layer.name)

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal
@@ -26,12 +27,14 @@ from recaffe.segmentation.config import PredictionConfig
 from recaffe.segmentation.model_folder import CARD, DEPLOY, WEIGHTS, ModelCard
 from recaffe.segmentation.prediction.pieces import Piece, whole
 from recaffe.segmentation.prediction.sources import HELD_VALUES, Given, Source, sources_of
-from recaffe.segmentation.prediction.windows import Span, grid, within
+from recaffe.segmentation.prediction.windows import Span, enlarged, grid, within
 
 BLOB_BUDGET = 25_000_000
 """Values in the largest blob of a window of the default size."""
 USUAL_SIDE = 640
 """Images up to this size, such as PASCAL VOC's, are worth four times that budget for a single pass."""
+STRIP = 32
+"""So many rows of a model with a downscale are enlarged at once. All would take as much memory as many windows."""
 
 Detail = Literal["labels", "confidence", "probabilities"]
 """How much a piece holds. Each includes those before it."""
@@ -68,6 +71,8 @@ class Segmenter:
     def __repr__(self) -> str:
         takes = f"bands {self.card.bands}" if self.card.bands else "photographs"
         settings = [f"window {self.window}", *["flip"] * self.config.flip]
+        if self.card.downscale > 1:
+            settings.append(f"downscale {self.card.downscale}")
         if list(self.config.scales) != [1]:
             settings.append(f"scales {list(self.config.scales)}")
         return (
@@ -113,11 +118,17 @@ class Segmenter:
     def scores(self, channels: np.ndarray) -> Iterator[tuple[Window, Tensor]]:
         """Regions that cover a stored image once, each with its C×h×w scores, whose softmax gives the probabilities."""
         for rows, columns in product(*self.grid(channels.shape[:2])):
-            yield (rows.kept, columns.kept), self._kept_scores(channels[rows.seen, columns.seen], rows, columns)
+            for strip, scores in self._kept_scores(channels[rows.seen, columns.seen], rows, columns):
+                yield (strip, columns.kept), scores
 
     def grid(self, size: tuple[int, ...]) -> tuple[list[Span], list[Span]]:
         """The windows for an image of this size, down and across."""
-        return grid(size, self.window, self.card.size_multiple)
+        factor = self.card.downscale
+        shrunk = grid(tuple(math.ceil(side / factor) for side in size), self.window, self.card.size_multiple)
+        down, across = (
+            [enlarged(span, factor, side) for span in axis] for axis, side in zip(shrunk, size, strict=True)
+        )
+        return down, across
 
     def pieces(self, source: Source, detail: Detail = "labels") -> Iterator[Piece]:
         for rows, columns, channels, missing in self._windows(source):
@@ -126,7 +137,10 @@ class Segmenter:
             if gaps is not None and gaps.all():
                 best, *measures = self._unknown(size, detail)
             else:
-                best, *measures = _verdict(self._kept_scores(channels, rows, columns), detail)
+                strips = [_verdict(scores, detail) for _, scores in self._kept_scores(channels, rows, columns)]
+                best, *measures = (
+                    map(partial(np.concatenate, axis=-2), zip(*strips, strict=True)) if strips[1:] else strips[0]
+                )
                 if gaps is not None:
                     best[gaps] = self.ignore_label
                     for measure in measures:
@@ -154,13 +168,22 @@ class Segmenter:
             for columns in group:
                 yield rows, columns, *held.read((slice(None), within(columns.seen, block)))
 
-    def _kept_scores(self, seen: np.ndarray, rows: Span, columns: Span) -> Tensor:
-        return self._averaged(seen)[:, within(rows.kept, rows.seen), within(columns.kept, columns.seen)]
+    def _kept_scores(self, seen: np.ndarray, rows: Span, columns: Span) -> Iterator[tuple[slice, Tensor]]:
+        """Strips of the window's kept part, each with its rows in the image."""
+        scores, factor, across = self._averaged(seen), self.card.downscale, within(columns.kept, columns.seen)
+        height = STRIP * factor if factor > 1 else rows.kept.stop
+        for top in range(rows.kept.start, rows.kept.stop, height):
+            strip = slice(top, min(top + height, rows.kept.stop))
+            down = within(strip, rows.seen)
+            first = max(down.start // factor - 1, 0)  # Interpolation reaches one row further each way.
+            [large] = self._preprocessing.enlarged(scores[None, :, first : math.ceil(down.stop / factor) + 1])
+            yield strip, large[:, down.start - first * factor : down.stop - first * factor, across]
 
     @torch.no_grad()
     def _averaged(self, image: np.ndarray) -> Tensor:
         pixels = np.require(image, np.uint8 if image.dtype == np.uint8 else np.float32, ["C", "W"])
         x = self._preprocessing.centred(to_device(pixels, self.net.context.device)[None].permute(0, 3, 1, 2))
+        x = self._preprocessing.shrunk(x)
         views = list(product(self.config.scales, [[], [3]] if self.config.flip else [[]]))
         if views == [(1, [])]:
             return self._forward(x)[0]
@@ -185,7 +208,9 @@ class Segmenter:
 
     def _values_read(self, side: int) -> int:
         """For one window. A file may have far more bands than the model picks."""
-        return side**2 * max(len(self.card.mean), self.card.bands.count if self.card.bands else 0)
+        return (side * self.card.downscale) ** 2 * max(
+            len(self.card.mean), self.card.bands.count if self.card.bands else 0
+        )
 
 
 @torch.inference_mode(False)  # Its tensors have no version, by which folded weights are kept fresh.

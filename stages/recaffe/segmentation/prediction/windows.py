@@ -23,6 +23,11 @@ def grid(size: tuple[int, ...], window: int, size_multiple: int) -> tuple[list[S
     return spans(height, side, alignment), spans(width, side, alignment)
 
 
+def enlarged(span: Span, factor: int, length: int) -> Span:
+    """From the pixels of a shrunk image to those of the whole one, which has this length."""
+    return Span(*(slice(part.start * factor, min(part.stop * factor, length)) for part in span))
+
+
 def spans(length: int, window: int, alignment: int) -> list[Span]:
     """The windows are as even as alignment allows."""
     if length <= window:

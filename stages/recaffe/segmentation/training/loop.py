@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -41,7 +42,7 @@ from recaffe.segmentation.scoring.evaluation import evaluate
 from recaffe.segmentation.tracker import Tracker
 from recaffe.segmentation.training import own_code
 from recaffe.segmentation.training.checkpoints import Checkpoints, Row
-from recaffe.segmentation.training.recipe import solver_parameter, train_net
+from recaffe.segmentation.training.recipe import short_schedule, solver_parameter, train_net
 from recaffe.solver import parallel
 from recaffe.solver.solver import Solver
 
@@ -64,7 +65,7 @@ def train(
     """
     run = Training(recipe, Dataset(dataset), start, out, tracker, software)
     check()
-    if owns_process and not recipe.augment.crop_size and is_heavy_on_single_images(run.solver.net):
+    if owns_process and recipe.augment.crop_size == 0 and is_heavy_on_single_images(run.solver.net):
         keep_few_kernels()
     run.to_the_end()
     if run.is_first:
@@ -87,7 +88,8 @@ class Training:
         self.val, self.is_first = dataset.splits["val"], parallel.rank() == 0
         device, precision = hardware_for(recipe.device, recipe.precision, dataset)
         trained_with = {**software, **hardware_names(device, precision)}
-        self.deploy, self.card = read_net(start / DEPLOY), replace(ModelCard.read(start), trained_with=trained_with)
+        self.deploy, card = read_net(start / DEPLOY), ModelCard.read(start)
+        self.card = replace(card, trained_with=trained_with | {name: metadata.version(name) for name in card.packages})
 
         param = solver_parameter(recipe, train_net(recipe, self.deploy, self.card, dataset), out / CHECKPOINTS)
         param.display = 0  # Each display waits for the GPU, and this class has its own.
@@ -112,6 +114,8 @@ class Training:
         )
         self._steps, self._since = 0, time.perf_counter()
         """Since the last display."""
+        self._step_seconds: list[float] = []
+        """One mean for each display."""
 
     def to_the_end(self) -> None:
         solver = self.solver
@@ -137,6 +141,8 @@ class Training:
                     raise KeyboardInterrupt
                 self._take_stock(bar)
             solver.snapshot_once()
+        if self.is_first and (advice := short_schedule(self.config, self._step_seconds)):
+            print(advice)
         if self.is_first and solver.iter < self.config.max_iter:
             print(f"Ended at iteration {solver.iter}: the last {self.config.patience} scorings of val set no new best")
 
@@ -164,9 +170,10 @@ class Training:
         logged = {**row, "loss": solver.losses.values()[-1]}
         images = self._steps * config.iter_size * config.batch_size * parallel.ranks()
         speed = images / (time.perf_counter() - self._since)
-        self._steps, self._since = 0, time.perf_counter()
         if images:
             logged["images_per_s"] = speed
+            self._step_seconds.append(images / speed / self._steps)
+        self._steps, self._since = 0, time.perf_counter()
         self.tracker.log_metrics({f"train/{key}": value for key, value in logged.items()}, solver.iter)
         return f"loss {row['smoothed_loss']:.4g}, {speed:.1f} images/s"
 

@@ -1,17 +1,23 @@
 """From the settings of a run to the net and solver that carry it out."""
 
 import os
+import statistics
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
+from recaffe.data.batches.augmentation import USUAL_CROP
 from recaffe.data.dataset import Dataset
 from recaffe.errors import ConfigError
 from recaffe.formats import schema
 from recaffe.layers.registry import traits
 from recaffe.segmentation.config import Recipe
 from recaffe.segmentation.model_folder import ModelCard
+from recaffe.segmentation.models.probing import heads
+from recaffe.solver.config import SolverConfig
+
+FAR_FASTER = 3
 
 
 def solver_parameter(recipe: Recipe, train_net: schema.NetParameter, snapshots: Path) -> schema.SolverParameter:
@@ -23,7 +29,6 @@ def solver_parameter(recipe: Recipe, train_net: schema.NetParameter, snapshots: 
 
 def train_net(recipe: Recipe, deploy: schema.NetParameter, card: ModelCard, dataset: Dataset) -> schema.NetParameter:
     """The deploy net's body, between a data layer and a loss."""
-    net = schema.NetParameter(name=deploy.name)
     data = {
         "source": os.path.relpath(dataset.folder),
         "batch_size": recipe.solver.batch_size,
@@ -31,25 +36,54 @@ def train_net(recipe: Recipe, deploy: schema.NetParameter, card: ModelCard, data
     }
     data |= {"mean_value": card.mean, "size_multiple": card.size_multiple, **asdict(recipe.augment)}
     data |= {"folds": recipe.folds, "fold": recipe.fold} if recipe.folds else {}
+    data |= {"downscale": card.downscale} if card.downscale > 1 else {}
     del data["function"]
-    net.layer.add(name="data", type="SegmentationData", top=["data", "true_label"], segmentation_data_param=data)
+    if recipe.augment.crop_size is None:
+        data["crop_size"] = own_crop(deploy) or USUAL_CROP
+    source = schema.LayerParameter(
+        name="data", type="SegmentationData", top=["data", "true_label"], segmentation_data_param=data
+    )
+    return learning_net(recipe, source, deploy, _class_weights(recipe, dataset), dataset.ignore_label)
+
+
+def own_crop(deploy: schema.NetParameter) -> int:
+    """The side of the squares that its encoder works on; 0 if it takes any size."""
+    return max(layer.timm_param.tile for layer in deploy.layer)
+
+
+def learning_net(
+    recipe: Recipe, source: schema.LayerParameter, deploy: schema.NetParameter, weights: list[float], ignore_label: int
+) -> schema.NetParameter:
+    """`source` gives `data` and `true_label`, and `weights` are the classes'."""
+    net = schema.NetParameter(name=deploy.name, layer=[source])
     net.layer.extend(layer for layer in deploy.layer if not traits(layer).is_input)
+    if recipe.solver.type == "Muon":
+        spared = [*heads(deploy), *(layer for layer in deploy.layer if layer.HasField("timm_param"))]
+        _keep_from_muon(net, {layer.name for layer in spared if traits(layer).makes_channels})
     net.layer.add(
         name="loss",
         type="SegmentationLoss",
         bottom=["score", "true_label"],
         top=["loss"],
         loss_param={
-            "ignore_label": dataset.ignore_label,
+            "ignore_label": ignore_label,
             "normalization": "VALID" if recipe.loss.normalize else "BATCH_SIZE",
         },
         segmentation_loss_param={
-            "class_weight": _class_weights(recipe, dataset),
+            "class_weight": weights,
             "focal_gamma": recipe.loss.focal,
             "dice_weight": recipe.loss.dice,
         },
     )
     return net
+
+
+def _keep_from_muon(net: schema.NetParameter, names: set[str]) -> None:
+    """It would move all classes' weights equally far, and was tuned on no encoder of timm's."""
+    for layer in net.layer:
+        if layer.name in names:
+            for entry in layer.param or [layer.param.add()]:
+                entry.muon = False
 
 
 def _class_weights(recipe: Recipe, dataset: Dataset) -> list[float]:
@@ -63,3 +97,15 @@ def _class_weights(recipe: Recipe, dataset: Dataset) -> list[float]:
     pixels = np.maximum(dataset.splits["train"].class_pixels, 1)
     weights = (pixels / pixels.sum()) ** -recipe.loss.class_balance
     return (weights / np.average(weights, weights=pixels)).tolist()
+
+
+def short_schedule(config: SolverConfig, step_seconds: list[float]) -> str | None:
+    """Advice for a run that was far faster than the machine on which `recaffe init` chose its length."""
+    if not step_seconds or (ratio := config.step_seconds / statistics.median(step_seconds)) < FAR_FASTER:
+        return None
+    return (
+        f"This schedule is short for this machine, which is {ratio:.0f} times as fast as the one that it was chosen on. "
+        f"For a better model in the time that was planned, set solver.max_iter to {round(config.max_iter * ratio)}, "
+        f"test_interval to {round(config.test_interval * ratio)}, snapshot to {round(config.snapshot * ratio)} "
+        "and step_seconds to 0."
+    )

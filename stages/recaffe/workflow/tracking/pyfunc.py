@@ -53,7 +53,7 @@ def write_pyfunc(
         mlflow_model=description,
         signature=ModelSignature(Schema([ColSpec("binary", "image")]), Schema([ColSpec("binary", "mask")])),
         input_example=pd.DataFrame({"image": [_example(card.input)]}),
-        pip_requirements=list(map(_pinned, REQUIREMENTS)),
+        pip_requirements=list(map(_pinned, [*REQUIREMENTS, *card.packages])),
         model_config={"device": "auto", **prediction},
         metadata={"iteration": iteration, "classes": card.classes},
     )

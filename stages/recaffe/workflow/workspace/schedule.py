@@ -1,65 +1,57 @@
-"""The model and the schedule that `recaffe init` chooses for a user's data."""
+"""The schedule that `recaffe init` chooses: as many iterations as fit into the time, on this machine."""
 
 import math
-import re
 from dataclasses import dataclass
 
-MODEL = "resnet18"
-PASSES = 25
-"""Over the training pixels, where the limits allow."""
-SCORINGS = 8
+MINUTES = 10
+MOST_ITERATIONS = 20_000
+"""Unless the user names the minutes. A GPU would otherwise go on long after there is nothing left to learn."""
+START_SECONDS = 10
+"""For imports, loading the weights, and writing the model."""
+MOST_SCORINGS, SCORING_SHARE = 8, 0.1
+SNAPSHOT_SECONDS = 90
 MOST_SCORES = 2**28
 """In one batch, over all classes and pixels. The loss keeps a few copies of them."""
 
 
 @dataclass(frozen=True)
-class Budget:
+class Batches:
     hardware: str
     batch_size: int
     largest_crop: int
-    fewest_iterations: int
-    most_iterations: int
+
+    def crop_size(self, size: tuple[int, int], classes: int) -> int:
+        """For a net that takes any. `size` is a typical image's, as the net sees it."""
+        affordable = math.isqrt(MOST_SCORES // (classes * self.batch_size))
+        return max(min(*size, affordable, self.largest_crop) // 32 * 32, 64)
 
 
-CPU = Budget("CPU", batch_size=4, largest_crop=256, fewest_iterations=400, most_iterations=2400)
-GPU = Budget("GPU", batch_size=8, largest_crop=384, fewest_iterations=1000, most_iterations=20000)
+CPU, GPU = Batches("CPU", batch_size=4, largest_crop=256), Batches("GPU", batch_size=8, largest_crop=384)
 
 
 @dataclass(frozen=True)
 class Schedule:
-    budget: Budget
-    crop_size: int
     max_iter: int
-    passes: int
-
-    def __str__(self) -> str:
-        crops = f"{self.budget.batch_size} crops of {self.crop_size}×{self.crop_size}"
-        return f"{MODEL}, for {self.max_iter} iterations of {crops}, to suit a {self.budget.hardware}"
-
-
-def choose_schedule(image_count: int, typical_size: tuple[int, int], classes: int, budget: Budget) -> Schedule:
-    height, width = typical_size
-    affordable = math.isqrt(MOST_SCORES // (classes * budget.batch_size))
-    crop_size = max(min(height, width, affordable, budget.largest_crop) // 32 * 32, 64)
-    iterations_per_pass = image_count * height * width / (budget.batch_size * crop_size**2)
-    wanted = round(PASSES * iterations_per_pass / 200) * 200
-    max_iter = min(max(wanted, budget.fewest_iterations), budget.most_iterations)
-    return Schedule(budget, crop_size, max_iter, max(round(max_iter / iterations_per_pass), 1))
+    test_interval: int
+    snapshot: int
+    minutes: float
+    """That it will take. They are more than were asked for if scoring `val` once leaves too few."""
 
 
-def params_text(template: str, dataset: str, schedule: Schedule) -> str:
-    """params.yaml with the comments of `template` and these choices."""
-    head = re.split(r"^overrides:", template, flags=re.MULTILINE)[0]
-    for group, name in {"dataset": dataset, "model": MODEL, "solver": "auto"}.items():
-        head = re.sub(rf"^{group}:.*", f"{group}: {name}", head, flags=re.MULTILINE)
-    interval = schedule.max_iter // SCORINGS
-    return (
-        f"{head}overrides:\n"
-        f"  solver: # Chosen for this data and a {schedule.budget.hardware}.\n"
-        f"    max_iter: {schedule.max_iter} # About {schedule.passes} passes. Raise it while val improves.\n"
-        f"    batch_size: {schedule.budget.batch_size}\n"
-        f"    test_interval: {interval} # The best model by these scorings of val is the one that is kept.\n"
-        f"    snapshot: {interval} # An interrupted run resumes from the last snapshot.\n"
-        f"  augment:\n"
-        f"    crop_size: {schedule.crop_size} # Training sees squares of this side; prediction takes any size.\n"
+def fit_schedule(minutes: float | None, step_seconds: float, val_seconds: float) -> Schedule:
+    seconds = 60 * (minutes or MINUTES)
+    scorings = min(max(int(SCORING_SHARE * seconds / val_seconds), 1), MOST_SCORINGS)
+    learning = max(seconds - START_SECONDS - scorings * val_seconds, seconds / 2)
+    steps = min(learning / step_seconds, 2**30 if minutes else MOST_ITERATIONS)
+    interval = _rounded_down(steps / scorings)
+    max_iter = interval * scorings
+    snapshot = min(_rounded_down(SNAPSHOT_SECONDS / step_seconds), max_iter)
+    return Schedule(
+        max_iter, interval, snapshot, (START_SECONDS + max_iter * step_seconds + scorings * val_seconds) / 60
     )
+
+
+def _rounded_down(count: float) -> int:
+    """To two digits, and at least 1."""
+    unit = 10 ** max(len(str(int(count))) - 2, 0)
+    return max(int(count) // unit * unit, 1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from recaffe.data.config import DatasetConfig
 from recaffe.data.dataset import SPLITS
+from recaffe.data.inputs import Bands
 from recaffe.data.sources.bands import checked_bands, describe_bands
 from recaffe.data.sources.class_table import MAX_CLASSES
 from recaffe.data.sources.export import Export
@@ -44,6 +45,10 @@ class Survey:
     """The values that the masks hold."""
     notes: list[str]
     """About the files' arrangement."""
+    val_count: int
+    training_pieces: list[Pair]
+    """The pages of a stack and the blocks of a scene are pieces of their own."""
+    bands: Bands | None
 
     def yaml(self) -> str:
         return config_text(self.config)
@@ -92,7 +97,9 @@ def survey(
     ]
     image_count = round(in_train * (1 - config.val_fraction))
     held = {value for census in censuses for value in census.values}
-    return Survey(config, pairs, "\n".join(report).strip(), image_count, (height, width), held, about_files)
+    text, val_count = "\n".join(report).strip(), max(splits["val"] + in_train - image_count, 1)
+    pieces = [census.pair for census in censuses if census.pair.split == "train"]
+    return Survey(config, pairs, text, image_count, (height, width), held, about_files, val_count, pieces, bands)
 
 
 def _censuses(pairs: list[Pair], config: DatasetConfig) -> list[Census]:

@@ -1,0 +1,5 @@
+# A vision transformer, pretrained without labels. It learns the most from few images, and predicts the slowest.
+name: dinov2
+architecture: timm
+encoder: vit_small_patch14_dinov2
+weights: hf://timm/vit_small_patch14_dinov2.lvd142m@4610ca143709d58a633b6397a74412c2c3842454

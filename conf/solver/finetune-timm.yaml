@@ -1,0 +1,10 @@
+# @package _global_
+# For one of timm's encoders. The net itself says how much more slowly each part of the encoder learns.
+defaults:
+  - finetune
+solver:
+  base_lr: 1e-3
+  warmup: 0.05
+  max_iter: 4000
+augment:
+  crop_size: null # A transformer's tile, or else 256.

@@ -1,0 +1,165 @@
+"""Our own layers for a net around one of timm's models. Stock Caffe cannot load a net that has them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from recaffe.data.inputs import CHANNELS
+from recaffe.errors import NetError, listed, shape_text
+from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops, map_shape
+from recaffe.layers.registry import at_least, register
+from recaffe.layers.tiles import Tiles
+from recaffe.layers.timm_models import anatomy, feature_model, stored_tensors
+
+TILES_AT_ONCE = {"cpu": 4, "cuda": 256}
+"""In prediction. On a CPU, more no longer fit its cache."""
+
+
+@register("Resize", bottoms=2, tops=1)
+class Resize(Layer):
+    """Interpolates the first bottom bilinearly to the second's height and width. Both cover the same area."""
+
+    is_ours, value_bottoms = True, slice(1)
+
+    def shapes(self, *bottoms: Shape) -> list[Shape]:
+        return [map_shape(bottoms[0])[:2] + map_shape(bottoms[1])[2:]]
+
+    def forward(self, x: Tensor, reference: Tensor) -> Tensor:
+        return resized(x, reference.shape[2:])
+
+
+def resized(x: Tensor, size: Sequence[int]) -> Tensor:
+    if not (x.is_cuda and x.requires_grad):
+        return F.interpolate(x, tuple(size), mode="bilinear")
+    # On a GPU, torch's gradient adds in whatever order its threads come. That of two products is repeatable.
+    down, across = (
+        F.interpolate(torch.eye(old, device=x.device)[None], new, mode="linear")[0].T.to(x.dtype)
+        for old, new in zip(x.shape[2:], size, strict=True)
+    )
+    rows = down @ x.permute(0, 2, 3, 1).flatten(2)
+    return (across @ rows.unflatten(2, (-1, x.shape[1]))).permute(0, 3, 1, 2)
+
+
+@register("Timm", bottoms=1, tops=at_least(1))
+class Timm(Layer):
+    """Feature maps of a standardised image, which is BGR like all of ours. The model's tensors are the blobs."""
+
+    is_ours = makes_channels = True
+    works_in_place = False
+
+    def setup(self, *bottoms: Shape) -> list[BlobSpec]:
+        param, device = self.param, self.context.device
+        self.bands, self.model_size = map_shape(bottoms[0])[1], param.model_size or param.tile
+        self.strides = self._strides()
+        self.size_multiple = max(self.strides)
+        with torch.random.fork_rng([]), torch.device("meta" if device.type == "meta" else "cpu"):
+            torch.default_generator.manual_seed(self.generator().initial_seed())
+            model = feature_model(param.model, param.feature, self.model_size, self.bands, param.drop_path)
+        self.channels = model.feature_info.channels()
+        tensors = stored_tensors(model)
+        self.names = self._names(list(tensors))
+        specs = [
+            BlobSpec(tuple(x.shape), learnable=isinstance(x, nn.Parameter), values=x.detach())
+            for x in map(tensors.__getitem__, self.names)
+        ]
+        for x in tensors.values():
+            x.data = x.new_empty(0)
+        self._run = _Stateless(model.to(device))
+        return specs
+
+    def _strides(self) -> list[int]:
+        param, reductions = self.param, anatomy(self.param.model).reductions
+        if len(param.feature) != len(self.spec.top) or list(param.feature) != sorted(
+            set(param.feature) & set(range(len(reductions)))
+        ):
+            raise NetError(f"needs a feature for each top, in rising order, from 0 to {len(reductions) - 1}.")
+        if not param.tile:
+            return [reductions[index] for index in param.feature]
+        cells = [self.model_size // reductions[index] for index in param.feature]
+        if any(not count or param.tile % count for count in cells):
+            raise NetError(
+                f"has tile {param.tile}, for features of {listed(cells)} cells. Make it a multiple of those."
+            )
+        return [param.tile // count for count in cells]
+
+    def _names(self, known: list[str]) -> list[str]:
+        """In the prototxt's order if it gives one, since another release of timm may have another."""
+        named = [entry.name for entry in self.spec.param if entry.name]
+        if named and sorted(named) != sorted(known):
+            odd = sorted(set(named) ^ set(known))
+            raise NetError(
+                f"names other tensors than this timm's {self.param.model} has: {listed(odd, 3)}. "
+                "Install the release of timm that model.json names."
+            )
+        return named or known
+
+    @property
+    def updates_blobs(self) -> bool:
+        return self.training and anatomy(self.param.model).has_batch_norm
+
+    def shapes(self, *bottoms: Shape) -> list[Shape]:
+        batch, bands, height, width = map_shape(bottoms[0])
+        if bands != self.bands or height % self.size_multiple or width % self.size_multiple or not height * width:
+            raise NetError(
+                f"takes {self.bands} channels, and sides that are multiples of {self.size_multiple}, "
+                f"but its bottom is {shape_text(bottoms[0])}. Pad the image."
+            )
+        pairs = zip(self.channels, self.strides, strict=True)
+        return [(batch, channels, height // stride, width // stride) for channels, stride in pairs]
+
+    def forward(self, x: Tensor) -> Tops:
+        if self.bands >= CHANNELS:
+            x = torch.cat([x[:, :CHANNELS].flip(1), x[:, CHANNELS:]], 1)
+        if not self.param.tile:
+            return self._features(x, x.shape[2:])
+        tiles = Tiles(x, self.param.tile, self.size_multiple)
+        squares = tiles.cut(x)
+        is_whole = self.training or torch.compiler.is_exporting()
+        parts = [
+            self._features(resized(part, (self.model_size,) * 2), squares.shape[2:])
+            for part in ([squares] if is_whole else squares.split(TILES_AT_ONCE.get(x.device.type, 1)))
+        ]
+        return tuple(tiles.joined(torch.cat(maps)) for maps in zip(*parts, strict=True))
+
+    def _features(self, x: Tensor, size: Sequence[int]) -> tuple[Tensor, ...]:
+        """For an input that stands for an image of this size. Models that do not pad give maps that are too small."""
+        tensors = dict(zip(self.names, self.blobs, strict=True))
+        maps = self._run(x, tensors, self.training, self.draws if self.param.drop_path else None)
+        sizes = ([side // stride for side in size] for stride in self.strides)
+        return tuple(
+            y if list(y.shape[2:]) == wanted else resized(y, wanted) for y, wanted in zip(maps, sizes, strict=True)
+        )
+
+
+class _Stateless:
+    """A model that takes its tensors with each call, and draws only from the generator that it is given."""
+
+    def __init__(self, model: Any) -> None:
+        from timm.layers import DropPath
+
+        self.model, self.generator = model, None
+        self.is_channels_last = getattr(model, "output_fmt", None) == "NHWC"
+        self.norms = [module for module in model.modules() if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d)]
+        for module in model.modules():
+            if isinstance(module, DropPath):
+                module.register_forward_hook(self._drop_path)
+
+    def __call__(
+        self, x: Tensor, tensors: dict[str, Tensor], training: bool, draws: Callable[[], torch.Generator] | None
+    ) -> list[Tensor]:
+        self.model.train().eval()  # Some keep what they work out from their weights until they are told to train.
+        for norm in self.norms:
+            norm.training = training
+        self.generator = draws() if draws and training else None
+        maps = torch.func.functional_call(self.model, tensors, x.contiguous(memory_format=torch.channels_last))
+        return [y.permute(0, 3, 1, 2) for y in maps] if self.is_channels_last else maps
+
+    def _drop_path(self, module: Any, _: object, branch: Tensor) -> Tensor:
+        if not self.generator:
+            return branch
+        kept = 1 - module.drop_prob
+        mask = branch.new_empty(len(branch), *[1] * (branch.ndim - 1)).bernoulli_(kept, generator=self.generator)
+        return branch * mask.div_(kept)
