@@ -1,10 +1,15 @@
 import shutil
+from contextlib import nullcontext
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from recaffe.cli.main import main
+from recaffe.segmentation.models import pretrained
+from recaffe.segmentation.training import timing
 from recaffe.workflow.workspace.creation import new_files
-from tests.workflow.workspaces import job_of, shell, write_pairs
+from tests.workflow.workspaces import job_of, known_times, shell, write_pairs
 
 
 def init(folder, data=None, *options):
@@ -39,12 +44,57 @@ def test_an_existing_repository_gets_no_commit(tmp_path):
     assert shell(tmp_path, "git", "rev-list", "--all") == ""
 
 
-def test_data_gets_a_pretrained_model_and_a_schedule_that_fits_it(tmp_path):
+@pytest.fixture(autouse=True)
+def untimed(request):
+    with nullcontext() if "timed" in request.node.name else known_times():
+        yield
+
+
+def test_data_gets_a_pretrained_model_a_scale_and_a_schedule(tmp_path, capsys):
     write_pairs(tmp_path, 3)
     assert init(tmp_path / "project", tmp_path) == 0
     job = job_of(tmp_path / "project")
-    assert (job.config.model.name, job.config.augment.crop_size) == ("resnet18", 64)
+    assert (job.config.model.name, job.config.model.downscale, job.config.solver.max_iter) == ("dinov2", 1, 1120)
+    assert "not in stock Caffe" in capsys.readouterr().out
     assert len(job.config.dataset.classes) == 2 and "data" in job.digests_of("convert")
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "crop", "said"),
+    [("tiny", "tiny", 64, "Stock Caffe loads it"), ("hf://timm/test_vit.r160_in1k", "timm", None, "80×80")],
+)
+def test_the_chosen_model_is_timed_without_a_download(model, name, crop, said, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(pretrained, "_download", None)
+    monkeypatch.setattr(timing, "ENOUGH_SECONDS", 0.1)
+    write_pairs(tmp_path, 3)
+    assert init(tmp_path / "project", tmp_path, "--model", model, "--minutes", "60") == 0
+    config = job_of(tmp_path / "project").config
+    assert (config.model.name, config.augment.crop_size) == (name, crop) and said in capsys.readouterr().out
+    assert 0.7 < config.solver.max_iter * config.solver.step_seconds / 3600 < 1.06  # Both have two digits.
+
+
+def test_large_objects_in_large_images_are_seen_smaller(tmp_path):
+    for index in range(3):
+        mask = np.zeros((700, 900), np.uint8)
+        mask[50 * index : 500, 100:600] = 255
+        for kind, pixels in ("photos", mask // 2 + 9 * index), ("masks", mask):
+            (tmp_path / kind).mkdir(exist_ok=True)
+            Image.fromarray(pixels).save(tmp_path / kind / f"{index}.png")
+    assert init(tmp_path / "project", tmp_path) == 0
+    assert job_of(tmp_path / "project").config.model.downscale == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--model", "dino"], 'Did you mean "dinov2"'),
+        (["--minutes", "0"], "above 0"),
+        (["--minutes", "nan"], "above 0"),
+    ],
+)
+def test_a_wrong_choice_is_refused_before_the_data_is_read(flags, message, tmp_path, capsys):
+    assert init(tmp_path / "project", tmp_path, *flags) == 1
+    assert message in capsys.readouterr().err
 
 
 def test_class_names_are_not_interpolated(tmp_path):

@@ -14,14 +14,15 @@ from tests.parity.files import write_files
 from tests.parity.layer_cases import GROUPS
 from tests.parity.running import build, inputs
 
-# These need a user's module or a converted dataset, or write files. Each has tests of its own.
-APART = {"Python", "SegmentationData", "HDF5Output"}
+# These need a user's module, timm or a converted dataset, or write files. Each has tests of its own.
+APART = {"Python", "SegmentationData", "HDF5Output", "Timm"}
 
 CASES = merged(
     *GROUPS.values(),
     each("Clip", "min: -0.5 max: 1"),
     each("Swish", "", "beta: 2"),
     each("Dropout"),
+    each("Resize", x=(2, 3, 4, 5), reference=(2, 1, 7, 8)),
     each("Silence", tops=""),
     each("Pooling", "kernel_size: 2 stride: 2 round_mode: FLOOR"),
     each("Pooling", "pool: STOCHASTIC kernel_size: 2 stride: 2", positive=(2, 2, 3, 4)),

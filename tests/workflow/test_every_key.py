@@ -16,6 +16,7 @@ from recaffe.errors import RecaffeError
 from recaffe.formats.weights import read_weights
 from recaffe.net import hardware
 from recaffe.segmentation.models import surgery
+from recaffe.segmentation.models.pretrained import Pretrained
 from recaffe.segmentation.tracker import Tracker
 from recaffe.workflow import config, steps
 from recaffe.workflow.identity import BYSTANDERS
@@ -53,6 +54,9 @@ CHANGES = [
     "model.weights=start/model.caffemodel",
     "model.mean=[0,50,100]",
     "model.width=6",
+    "model.downscale=2",
+    "model.architecture=timm model.encoder=test_resnet model.encoder=test_convnext",
+    "model.architecture=timm model.encoder=test_resnet model.drop_path=0.5",
     "model.architecture=custom model.width=64 model.prototxt=start/deploy.prototxt",
     *(f"solver.{change}" for change in ["type=SGD", "base_lr=0.1", "lr_policy=fixed", "power=2", "momentum=0.5"]),
     *(f"solver.{change}" for change in ["momentum2=0.5", "delta=0.1", "weight_decay=1", "regularization_type=L1"]),
@@ -94,6 +98,7 @@ NO_CHANGES = [
     "solver.average_loss=2",
     "solver.snapshot=1",
     "solver.keep_snapshots=1",
+    "solver.step_seconds=9",
     "workers=0",
     "solver.test_interval=1",  # But for which iteration's weights are the model.
 ]
@@ -194,7 +199,7 @@ def test_it_changes_the_net(outputs, case):
     models = (
         job_of(outputs.root, "model.width=64", *words).config.model for words in (case.split()[:-1], case.split())
     )
-    first, second = (surgery._definition(model, 2, scale_input=False, channels=3) for model in models)
+    first, second = (surgery.net_definition(model, Pretrained(), 2, channels=3) for model in models)
     assert first != second
 
 

@@ -97,10 +97,18 @@ def small_workspace(folder):
     return workspace_with(folder, {"params.yaml": SMALL_PARAMS})
 
 
+def known_times():
+    """Spares `init` the seconds that it takes to time a transformer."""
+    from recaffe.segmentation.training import timing
+
+    return mock.patch.object(timing, "time_model", return_value=timing.Timing(0.5, 0.2, 128, True, False))
+
+
 def own_workspace(folder, data):
     """As `recaffe init` writes it for a few pairs, which are put in `data`, but with a short training."""
     write_pairs(data, 4)
-    assert recaffe(["init", str(folder), "--images", str(data / "photos"), "--masks", str(data / "masks")]) == 0
+    with known_times():
+        assert recaffe(["init", str(folder), "--images", str(data / "photos"), "--masks", str(data / "masks")]) == 0
     (folder / "params.yaml").write_text(re.sub("  d(evice|ataset): .*\n", "", SMALL_PARAMS).replace("shapes", "own"))
     return folder
 

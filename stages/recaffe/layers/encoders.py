@@ -58,7 +58,7 @@ class Timm(Layer):
         with torch.random.fork_rng([]), torch.device("meta" if device.type == "meta" else "cpu"):
             torch.default_generator.manual_seed(self.generator().initial_seed())
             model = feature_model(param.model, param.feature, self.model_size, self.bands, param.drop_path)
-        self.channels = model.feature_info.channels()
+        self.channels = [anatomy(param.model).channels[index] for index in param.feature]
         tensors = stored_tensors(model)
         self.names = self._names(list(tensors))
         specs = [
@@ -71,19 +71,16 @@ class Timm(Layer):
         return specs
 
     def _strides(self) -> list[int]:
-        param, reductions = self.param, anatomy(self.param.model).reductions
-        if len(param.feature) != len(self.spec.top) or list(param.feature) != sorted(
-            set(param.feature) & set(range(len(reductions)))
-        ):
-            raise NetError(f"needs a feature for each top, in rising order, from 0 to {len(reductions) - 1}.")
-        if not param.tile:
-            return [reductions[index] for index in param.feature]
-        cells = [self.model_size // reductions[index] for index in param.feature]
-        if any(not count or param.tile % count for count in cells):
-            raise NetError(
-                f"has tile {param.tile}, for features of {listed(cells)} cells. Make it a multiple of those."
-            )
-        return [param.tile // count for count in cells]
+        param, known = self.param, anatomy(self.param.model)
+        features, count = list(param.feature), len(known.reductions)
+        if len(features) != len(self.spec.top) or features != [index for index in range(count) if index in features]:
+            raise NetError(f"needs a feature for each top, in rising order, from 0 to {count - 1}.")
+        strides = [known.reductions[index] for index in features]
+        if param.tile and known.is_plain:
+            strides = [max(stride * param.tile // self.model_size, 1) for stride in strides]
+        if param.tile % max(strides):
+            raise NetError(f"has tile {param.tile}, and features at stride {max(strides)}. Make it a multiple of that.")
+        return strides
 
     def _names(self, known: list[str]) -> list[str]:
         """In the prototxt's order if it gives one, since another release of timm may have another."""

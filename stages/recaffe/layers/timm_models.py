@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ from recaffe.errors import NetError, listed
 class Anatomy:
     reductions: list[int]
     """For each block or stage that can give features: how many pixels lie between two of them."""
+    channels: list[int]
     fixed_size: int | None
     """The side of the only input that it takes, if it is one of those."""
     has_batch_norm: bool
@@ -34,6 +35,7 @@ def anatomy(name: str) -> Anatomy:
     settings = model.pretrained_cfg
     return Anatomy(
         [stage["reduction"] for stage in model.feature_info.info],
+        [stage.get("num_chs_norm", stage["num_chs"]) for stage in model.feature_info.info],
         settings["input_size"][-1] if settings.get("fixed_input_size") else None,
         any(isinstance(module, nn.BatchNorm2d) for module in model.modules()),
     )
@@ -43,8 +45,6 @@ def feature_model(
     name: str, features: Sequence[int], size: int = 0, bands: int = CHANNELS, drop_path: float = 0, file: str = ""
 ) -> Any:
     """A module from RGB to a list of feature maps, with random weights or with those of a safetensors file."""
-    from timm.models import FeatureGetterNet
-
     known = anatomy(name)
     options: dict[str, Any] = {"in_chans": bands, "drop_path_rate": drop_path or None}
     if known.fixed_size and size and size != known.fixed_size:
@@ -52,7 +52,10 @@ def feature_model(
     if file:
         options |= {"pretrained": True, "pretrained_cfg_overlay": {"file": file, "custom_load": False}}
     if known.is_plain:  # Without their last normalisation, a few of their channels drown the rest.
-        return FeatureGetterNet(_created(name, **options), tuple(features), norm=True)
+        model = _created(name, **options)
+        model.prune_intermediate_layers(list(features), prune_norm=False)
+        model.forward = partial(model.forward_intermediates, indices=list(features), norm=True, intermediates_only=True)
+        return model
     logging.getLogger("timm.models._builder").setLevel(logging.ERROR)  # It warns of the classifier that we leave out.
     return _created(name, features_only=True, out_indices=tuple(features), **options)
 

@@ -88,7 +88,7 @@ def test_init_reads_the_polygons_back_as_the_predicted_masks(first, model, photo
     model = renamed(model, classes := [first, "disc", "ring", "=été", "cross"])
     save(photos / "turned.jpg", cv2.imread(photos / "day 0/0.png")[::-1], exif=exif(6))
     assert predict(model, photos, "--out", "out", "--polygons") == 0
-    assert main(["init", "next", "--images", "in", "--masks", "out/polygons.json"]) == 0
+    assert main(["init", "next", "--images", "in", "--masks", "out/polygons.json", "--model", "tiny"]) == 0
     config = job_of(Path("next").resolve()).config.dataset
     Path("converted").mkdir()
     convert_dataset(replace(config, root=str(Path.cwd())), Path("converted"))

@@ -11,14 +11,19 @@ import pytest
 from recaffe.data.batches.augmentation import AugmentConfig
 from recaffe.data.dataset import Dataset
 from recaffe.errors import ConfigError, FormatError, ReadError, TrainingError
+from recaffe.formats import schema
 from recaffe.formats.prototxt import read_net, read_solver
 from recaffe.formats.solver_state import read_solver_state
 from recaffe.formats.weights import read_weights, write_weights
 from recaffe.net.loading import load_weights
+from recaffe.net.network import outline
 from recaffe.segmentation.config import LossConfig
+from recaffe.segmentation.models import architectures
 from recaffe.segmentation.prediction.segmenter import Segmenter
 from recaffe.segmentation.scoring.confusion import Scores
 from recaffe.segmentation.training import loop as training
+from recaffe.segmentation.training.recipe import learning_net
+from recaffe.solver.rules import is_narrow_convolution
 from recaffe.solver.solver import Solver
 from tests.segmentation.small import Recorder, recipe, trained
 
@@ -249,3 +254,18 @@ def test_a_fold_is_trained_without_the_images_that_it_is_scored_on(dataset, star
     run = training.Training(replace(recipe(), folds=3, fold=1), Dataset(dataset), start, tmp_path, Recorder(), {})
     trained_on = run.solver.net.layers[0].sampler.split.names
     assert (len(trained_on), len(run.val)) == (10, 5) and set(trained_on).isdisjoint(run.val.names)
+
+
+@pytest.mark.parametrize(("timed", "is_told"), [(0, False), (1e-6, False), (1000, True)])
+def test_a_far_faster_machine_is_told_that_its_schedule_is_short(timed, is_told, dataset, start, tmp_path, capsys):
+    trained(recipe(max_iter=2, step_seconds=timed), dataset, start, tmp_path)
+    assert ("This schedule is short for this machine" in capsys.readouterr().out) == is_told
+
+
+def test_muon_leaves_a_classifier_to_adamw_however_many_classes_it_has():
+    deploy, plan = architectures.resnet(classes=20, depth=18, width=64), recipe(type="Muon")
+    shapes = [{"dim": [1, 3, 32, 32]}, {"dim": [1, 1, 32, 32]}]
+    source = schema.LayerParameter(type="Input", top=["data", "true_label"], input_param={"shape": shapes})
+    net = outline(learning_net(plan, source, deploy, [1] * 20, ignore_label=255))
+    by_muon = {layer.name for layer in net.layers if layer.blobs and is_narrow_convolution(layer.blobs[0])}
+    assert "decoder4.mix" in by_muon and by_muon.isdisjoint({"classifier", "detail_classifier"})

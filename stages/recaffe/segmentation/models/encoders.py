@@ -1,5 +1,6 @@
 """Nets around one of timm's models: which of its features they take, what learns how fast, and the decoder."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -45,7 +46,8 @@ def encoder_options(name: str) -> schema.TimmParameter:
         last_of_each = {reduction: index for index, reduction in enumerate(known.reductions) if reduction > 1}
         options.feature.extend(last_of_each.values())
         if known.fixed_size:
-            options.tile = known.fixed_size
+            coarsest = max(last_of_each)
+            options.tile, options.model_size = math.ceil(known.fixed_size / coarsest) * coarsest, known.fixed_size
     return options
 
 
@@ -91,7 +93,7 @@ def _rate(name: str, known: Anatomy) -> float:
         return BATCH_NORM_RATE if known.has_batch_norm else LAYER_NORM_RATE
     if block := re.search(r"blocks\.(\d+)\.", name):
         return TRANSFORMER_RATE * (int(block[1]) >= len(known.reductions) - LEARNING_BLOCKS)
-    return TRANSFORMER_RATE * name.startswith("model.norm.")
+    return TRANSFORMER_RATE * name.startswith("norm.")
 
 
 def _halving(n: NetSpec, name: str, x: Top, channels: int) -> Top:

@@ -45,11 +45,26 @@ class Pretrained:
 
 
 def pretrained(model: ModelConfig) -> Pretrained:
-    if model.architecture == "timm":
-        return _for_timm(model)
+    is_timm = model.architecture == "timm"
     if not model.weights:
-        return Pretrained()
-    return from_hub(model.weights) if model.weights.startswith(HUB_PREFIX) else _from_file(model.weights, model)
+        return without_values(model)
+    if model.weights.startswith(HUB_PREFIX):
+        source = _hub_encoder(model.weights) if is_timm else from_hub(model.weights)
+    else:
+        source = _from_file(model.weights, model)
+    if is_timm and not source.encoder:
+        raise ConfigError(
+            f"{model.weights} is not in the folder of a model with one of timm's encoders, which {model.name} needs. "
+            f"Choose the model that it was trained as, or give {HUB_PREFIX}timm/NAME."
+        )
+    if source.encoder and model.architecture != "custom":
+        found, wanted = source.encoder.model, model.encoder if is_timm else "Caffe's own layers"
+        if wanted and wanted.partition(".")[0] != found.partition(".")[0]:
+            raise ConfigError(
+                f"{model.weights} has the weights of {found}, and {model.name} is built on {wanted}. "
+                "Choose the model timm, which takes any."
+            )
+    return source
 
 
 def without_values(model: ModelConfig) -> Pretrained:
@@ -57,34 +72,24 @@ def without_values(model: ModelConfig) -> Pretrained:
     if model.architecture != "timm":
         return Pretrained()
     name = model.encoder or str(model.weights).rpartition("/")[2].partition("@")[0]
-    return _for_timm(replace(model, encoder=name.partition(".")[0], weights=None))
+    with _naming_encoder():
+        return Pretrained(_input_scale(IMAGENET_DEVIATION), encoder=encoder_options(name.partition(".")[0]))
 
 
 def _from_file(path: str, model: ModelConfig) -> Pretrained:
     weights, folder = read_weights(path), Path(path).parent
     if (folder / CARD).is_file() and b'"palette"' in read_bytes(folder / CARD):  # Other tools use that name too.
         card = ModelCard.read(folder)
-        return Pretrained(weights, card.mean, card, Legend.read(folder, len(card.classes)))
+        source = Pretrained(weights, card.mean, card, Legend.read(folder, len(card.classes)))
+        for layer in read_net(folder / DEPLOY).layer if card.beyond_caffe else ():
+            if layer.HasField("timm_param"):
+                source.encoder, source.tensors = layer.timm_param, [entry.name for entry in layer.param]
+        return source
     if INPUT_SCALE in weights and not model.mean:
         raise ConfigError(
             f"{model.weights} came from recaffe, but its {CARD} is not beside it. Put it there, or set model.mean."
         )
     return Pretrained(weights, CAFFE_IMAGENET_MEAN if model.architecture == "fcn" else None)
-
-
-def _for_timm(model: ModelConfig) -> Pretrained:
-    if not model.weights:
-        with _naming_encoder():
-            return Pretrained(_input_scale(IMAGENET_DEVIATION), encoder=encoder_options(str(model.encoder)))
-    is_address = model.weights.startswith(HUB_PREFIX)
-    source = _hub_encoder(model.weights) if is_address else _trained_encoder(model.weights, model)
-    found = source.encoder.model if source.encoder else ""
-    if model.encoder and model.encoder.partition(".")[0] != found.partition(".")[0]:
-        raise ConfigError(
-            f"{model.weights} has the weights of {found}, and {model.name} is built on {model.encoder}. "
-            "Choose the model timm, which takes any."
-        )
-    return source
 
 
 def _hub_encoder(address: str) -> Pretrained:
@@ -95,17 +100,6 @@ def _hub_encoder(address: str) -> Pretrained:
     settings = config["pretrained_cfg"]
     weights = _input_scale(settings["std"]) | {ENCODER: [x.detach().numpy() for x in tensors.values()]}
     return Pretrained(weights, _mean(settings["mean"]), revision=revision, encoder=options, tensors=list(tensors))
-
-
-def _trained_encoder(path: str, model: ModelConfig) -> Pretrained:
-    source, deploy = _from_file(path, model), Path(path).with_name(DEPLOY)
-    for layer in read_net(deploy).layer if source.card else ():
-        if layer.HasField("timm_param"):
-            return replace(source, encoder=layer.timm_param, tensors=[entry.name for entry in layer.param])
-    raise ConfigError(
-        f"{path} is not in the folder of a model with one of timm's encoders, which {model.name} needs. "
-        f"Choose the model that it was trained as, or give {HUB_PREFIX}timm/NAME."
-    )
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """How many times smaller the net should see the images. A crop of a large photograph shows too little of an object."""
 
 import math
+import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -12,8 +13,9 @@ from recaffe.data.parallel import ordered_map
 from recaffe.data.sources.class_table import ClassTable
 from recaffe.data.sources.source import Pair
 
-LEAST_WIDTH = 3.5
-"""Pixels that a class's typical structure keeps."""
+LEAST_WIDTH, LEAST_MEAN_WIDTH = 2, 8
+"""Pixels that the thinnest class keeps, and that the classes keep in their harmonic mean. An outline that is off by a
+pixel costs a class's IU the inverse of its width, so that mean tells what it costs the mean IU."""
 LEAST_SIDE = 320
 """Pixels that an image's shorter side keeps."""
 OBJECT_SPAN = 160
@@ -53,7 +55,8 @@ def scale_for(sizes: Sizes, by_image: int) -> Scale:
     if sizes.widths:
         thinnest = min(sizes.widths, key=sizes.widths.__getitem__)
         width = sizes.widths[thinnest]
-        limits.append(Scale(max(int(width / LEAST_WIDTH), 1), f'"{thinnest}" is about {width:.0f} pixels wide'))
+        by_width = min(width / LEAST_WIDTH, statistics.harmonic_mean(sizes.widths.values()) / LEAST_MEAN_WIDTH)
+        limits.append(Scale(max(int(by_width), 1), f'"{thinnest}" is about {width:.0f} pixels wide'))
         # The class with the most to span is the ground on which the objects lie.
         *objects, ground = sorted(sizes.spans, key=sizes.spans.__getitem__)
         largest = objects[-1] if objects else ground
@@ -80,7 +83,7 @@ def measure(labels: Iterable[np.ndarray], classes: Sequence[str]) -> Sizes:
             regions.setdefault(int(index), []).append(np.column_stack([sides, boxes[:, cv2.CC_STAT_AREA]]))
     outlined = [index for index in regions if outlines[index]]
     return Sizes(
-        {classes[index]: 2 * areas[index] / outlines[index] for index in outlined},
+        {classes[index]: float(2 * areas[index] / outlines[index]) for index in outlined},
         {classes[index]: _weighted_median(np.vstack(regions[index])) for index in outlined},
     )
 
