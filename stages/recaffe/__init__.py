@@ -24,6 +24,7 @@ _NAMES_BY_MODULE = {
     "recaffe.classifier": "Classifier",
     "recaffe.tools.glog": "init_log log",
     "recaffe.pycaffe.net": "Net layer_type_list",
+    "recaffe.pycaffe.timer": "Timer",
     "recaffe.pycaffe.python_layer": "Layer",
     "recaffe.pycaffe.settings": "set_device set_mode_cpu set_mode_gpu set_precision set_random_seed",
     "recaffe.pycaffe.solvers": (
@@ -31,7 +32,7 @@ _NAMES_BY_MODULE = {
     ),
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
-_SUBMODULES = ["classifier", "coord_map", "io", "layers", "net_spec", "proto", "score", "surgery"]
+_SUBMODULES = ["classifier", "coord_map", "draw", "io", "layers", "net_spec", "proto", "score", "surgery"]
 
 __all__ = ["TEST", "TRAIN"]
 __all__ += [*_HOMES, "io", "layers"]

@@ -74,10 +74,10 @@ def net(path: Path) -> str:
     """The TEST phase. Nothing is allocated, and no Python layer is imported."""
 
     import recaffe.pycaffe.python_layer  # noqa: F401  It registers its layer type.
-    from recaffe.layers.registry import LAYER_TYPES
+    from recaffe.net.definition import known_types
     from recaffe.net.network import outline
 
-    definition = read_net(path, LAYER_TYPES)
+    definition = read_net(path, known_types())
     buildable, unknowable = _split_at_python_layers(definition)
     reason = "they are Python layers or follow one, and inspect runs no code"
     if not buildable.layer:

@@ -17,6 +17,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("model", type=Path, help="a folder that training wrote, or a deploy prototxt")
     parser.add_argument("weights", type=Path, nargs="?", help="the prototxt's caffemodel")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE")
+    parser.add_argument("--until", metavar="BLOB", help="end the prototxt's net at this blob")
     options = parser.parse_intermixed_args(arguments)
     if options.out.is_dir() or (options.out.exists() and options.out.suffix.lower() != ".onnx"):
         raise OutputError(f"{options.out} exists, and is not an ONNX file. Give --out a name that ends in .onnx.")
@@ -24,10 +25,12 @@ def main(arguments: list[str]) -> None:
         raise ConfigError(
             f"{options.model} is a file. Give a model's folder, or a prototxt followed by its caffemodel."
         )
-    _export(options.model, options.weights, options.out)
+    if options.until and not options.weights:
+        raise ConfigError("--until is for a prototxt with its caffemodel. Give those two files.")
+    _export(options.model, options.weights, options.out, options.until)
 
 
-def _export(model: Path, weights: Path | None, out: Path) -> None:
+def _export(model: Path, weights: Path | None, out: Path, until: str | None) -> None:
     from recaffe.errors import shape_text
     from recaffe.layers.layer import Context
     from recaffe.net.export import export_onnx
@@ -35,7 +38,7 @@ def _export(model: Path, weights: Path | None, out: Path) -> None:
     from recaffe.segmentation.prediction.segmenter import load_model
 
     if weights:
-        net = load_deployed(model, weights, Context().device)
+        net = load_deployed(model, weights, Context().device, [until] if until else ())
         exported, meaning = export_onnx(net, out), "as in Caffe"
     else:
         net, card = load_model(model, Context().device)

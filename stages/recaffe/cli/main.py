@@ -24,6 +24,7 @@ COMMANDS = {
     "convert_imageset": "Turn a list of images and labels into a database",
     "compute_image_mean": "Write a database's mean image",
     "extract_features": "Write a net's blobs to databases",
+    "fold_statistics": "Turn a snapshot of SegNet or ENet into weights for its deploy net",
 }
 
 

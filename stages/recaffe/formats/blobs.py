@@ -13,6 +13,7 @@ from recaffe.formats.kinds import first_bytes
 Shape = tuple[int, ...]
 
 LEGACY_AXES = ("num", "channels", "height", "width")
+RAW_TYPES = ("<f8", "<f4", "<f2")
 MAX_BLOB_SIZE = 2**31 - 1
 """Elements; Caffe's own limit."""
 
@@ -26,10 +27,19 @@ def shape_of(blob: schema.BlobProto) -> Shape:
 def to_array(blob: schema.BlobProto, field: str = "data") -> np.ndarray:
     """The blob's `data` or `diff` in float32."""
     values = np.asarray(getattr(blob, f"double_{field}") or getattr(blob, field), np.float32)
+    if field == "data" and blob.raw_data:
+        values = _unpacked(blob.raw_data, blob.raw_data_type)
     shape = shape_of(blob)
     if values.size != math.prod(shape) or min(shape, default=0) < 0:
         raise FormatError(f"a blob of shape {shape} holds {values.size} values. The file is damaged: get it again.")
     return values.reshape(shape)
+
+
+def _unpacked(content: bytes, kind: int) -> np.ndarray:
+    """NVCaffe's form."""
+    if kind not in range(len(RAW_TYPES)) or len(content) % np.dtype(RAW_TYPES[kind]).itemsize:
+        raise FormatError(f"a blob has {len(content)} raw bytes of the type {kind}. Save it as floats.")
+    return np.frombuffer(content, RAW_TYPES[kind]).astype(np.float32)
 
 
 def to_proto(array: np.ndarray, diff: np.ndarray | None = None, legacy: bool = False) -> schema.BlobProto:
@@ -51,7 +61,7 @@ def read_blob(path: PathLike) -> np.ndarray:
         blob = schema.BlobProto.FromString(read_bytes(path))
     except DecodeError:
         blob = schema.BlobProto()
-    if not (blob.data or blob.double_data):
+    if not (blob.data or blob.double_data or blob.raw_data):
         raise FormatError(f"{path} holds no blob. Give a whole binaryproto, such as compute_image_mean writes.")
     with located(path):
         return to_array(blob)

@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,22 +11,32 @@ from google.protobuf import text_format
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from recaffe.errors import FormatError, NetError, located
+from recaffe.errors import FormatError, NetError, located, suggestion
 from recaffe.formats import schema, text, wire
 from recaffe.formats.files import PathLike, write_text
 from recaffe.formats.kinds import first_bytes, is_text
 from recaffe.formats.upgrades import upgrade_net, upgrade_solver
 
 MAX_TEXT_BYTES = 64 << 20
+UNKNOWN_REMEDY = (
+    "Check the spelling. If they end the net, stop at a blob before them: with until=BLOB in caffe.Net, or "
+    "--until BLOB in `recaffe export`. Otherwise, write them as Python layers."
+)
 
 
-def read_net(path: PathLike, known_types: Collection[str] | None = None) -> schema.NetParameter:
-    """A text or binary definition, upgraded. An error for unknown fields also lists the unknown layer types."""
+def read_net(
+    path: PathLike, known_types: Collection[str] | None = None, until: Sequence[str] = ()
+) -> schema.NetParameter:
+    """A text or binary definition, upgraded. An error for unknown fields also lists the unknown layer types.
+
+    With `until`, it ends at the last layer that makes one of those blobs. What follows may be anything.
+    """
     net = schema.NetParameter()
     if is_text(first_bytes(path, "a net's prototxt")):
-        _parse(path, net, known_types)
+        _parse(path, net, known_types, until)
     else:
         _parse_binary(path, net)
+        _cut_after(until, net, path)
     with located(path):
         upgrade_net(net)
     if not net.layer:
@@ -79,8 +89,12 @@ def _read_text(path: PathLike) -> str:
     return Path(path).read_text(encoding="utf-8-sig", errors="surrogateescape")
 
 
-def _parse(path: PathLike, message: Message, known_types: Collection[str] | None) -> None:
+def _parse(path: PathLike, message: Message, known_types: Collection[str] | None, until: Sequence[str] = ()) -> None:
     findings = text.parse(_read_text(path), message, path)
+    if dropped := _cut_after(until, message, path):
+        first_line = findings.layers[-dropped][0]
+        findings.unknown = [unknown for unknown in findings.unknown if unknown.line < first_line or not unknown.layer]
+        del findings.layers[-dropped:]
     if not findings.unknown:
         return
     if not message.ListFields():
@@ -93,6 +107,20 @@ def _parse(path: PathLike, message: Message, known_types: Collection[str] | None
         if known_types and isinstance(layer.type, str) and layer.type not in known_types
     ]
     raise _refusal(path, sorted(unknown_types + findings.unknown, key=lambda unknown: unknown.line))
+
+
+def _cut_after(blobs: Sequence[str], net: Any, path: PathLike) -> int:
+    """Returns how many layers it dropped."""
+    if not blobs:
+        return 0
+    layers = net.layer or net.layers
+    last_makers = dict.fromkeys(net.input, -1) | {top: at for at, layer in enumerate(layers) for top in layer.top}
+    for blob in blobs:
+        if blob not in last_makers:
+            raise NetError(f'{path} has no blob "{blob}". {suggestion(blob, last_makers)}')
+    dropped = len(layers) - max(map(last_makers.__getitem__, blobs)) - 1
+    del layers[len(layers) - dropped :]
+    return dropped
 
 
 def _parse_binary(path: PathLike, net: schema.NetParameter) -> None:
@@ -121,12 +149,12 @@ def _refusal(path: PathLike, unknown: list[text.Unknown]) -> FormatError:
     uses = defaultdict(list)
     for use in unknown:
         uses[use.what].append(use)
-    lines = [f"{path} uses what Caffe 1.0 does not have:"]
+    lines = [f"{path} uses what recaffe does not have:"]
     for what, found in uses.items():
         names = dict.fromkeys(f'"{text.layer_name(use.layer)}"' for use in found if use.layer is not None)
         place = f"{path}:{found[0].line}" if found[0].line else path
         lines.append(f"  {place}: {what}" + (f", in layer {', '.join(names)}" if names else ""))
-    lines.append("Check the spelling. If it is for a fork of Caffe, replace them with Caffe's or Python layers.")
+    lines.append(UNKNOWN_REMEDY)
     return FormatError("\n".join(lines))
 
 

@@ -11,7 +11,9 @@ TRANSFORM_FIELDS = ("scale", "mean_file", "crop_size", "mirror")
 _IRREGULAR_V1_TYPES = {
     "ABSVAL": "AbsVal",
     "ARGMAX": "ArgMax",
+    "BN": "BN",
     "BNLL": "BNLL",
+    "CROP": "AutoCrop",  # Only forks had one so early, and theirs derives its offsets.
     "HDF5_DATA": "HDF5Data",
     "HDF5_OUTPUT": "HDF5Output",
     "IM2COL": "Im2col",
@@ -72,7 +74,7 @@ def upgrade_net(net: schema.NetParameter) -> schema.NetParameter:
     net.ClearField("layers")
     _inputs_to_layer(net)
     for layer in net.layer:
-        if layer.type == "BatchNorm" and len(layer.param) == 3:
+        if layer.type == "BatchNorm" and len(layer.param) == 3 and not layer.batch_norm_param.HasField("scale_filler"):
             for param in layer.param:
                 param.lr_mult = param.decay_mult = 0
     return net

@@ -47,7 +47,9 @@ def write_weights(path: PathLike, net: schema.NetParameter, weights: Weights, di
     for layer in net.layer:
         bare = schema.LayerParameter()
         bare.CopyFrom(layer)
-        bare.ClearField("blobs")
+        bare.type = layer.written_type or layer.type
+        for field in "blobs", "written_type":
+            bare.ClearField(field)
         content: wire.Pieces = [bare.SerializeToString()]
         for index, array in enumerate(weights.get(layer.name, ())):
             blob = wire.array_pieces(array, diffs[layer.name][index] if diffs else None)

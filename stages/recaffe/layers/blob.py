@@ -67,6 +67,11 @@ class Blob(nn.Parameter):
             self.copy_(values.reshape(self.shape))
         self.show_writes()
 
+    def reshape_in_place(self, shape: Sequence[int]) -> None:
+        if self.shape != tuple(shape):
+            self.take_writes()
+            self.data, self._host = self.data.reshape(*shape), None
+
     def read(self) -> np.ndarray:
         """For reading at once. It may share the blob's memory."""
         self.take_writes()

@@ -103,8 +103,12 @@ class SoftmaxWithLoss(Labelled):
         classes_second = scores.float().movedim(self.class_axis, min(1, scores.ndim - 1))
         losses = F.cross_entropy(classes_second, targets, ignore_index=IGNORED, reduction="none")
         batch = math.prod(targets.shape[: self.class_axis])
-        loss = capped(losses, _SMALLEST_SOFTMAX).sum() / normaliser(self.spec.loss_param, batch, targets != IGNORED)
+        total = self.weighted(capped(losses, _SMALLEST_SOFTMAX), targets).sum()
+        loss = total / normaliser(self.spec.loss_param, batch, targets != IGNORED)
         return loss if len(self.spec.top) == 1 else (loss, scores.detach().float().softmax(self.class_axis))
+
+    def weighted(self, losses: Tensor, targets: Tensor) -> Tensor:
+        return losses
 
 
 @register("InfogainLoss", bottoms=range(2, 4), tops=range(1, 3))

@@ -1,46 +1,21 @@
-"""Our own layers for a net around one of timm's models. Stock Caffe cannot load a net that has them."""
+"""One of timm's models as a layer. Stock Caffe cannot load a net that has it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from recaffe.data.inputs import CHANNELS
 from recaffe.errors import NetError, listed, shape_text
 from recaffe.layers.layer import BlobSpec, Layer, Shape, Tops, map_shape
 from recaffe.layers.registry import at_least, register
+from recaffe.layers.resizing import resized
 from recaffe.layers.tiles import Tiles
 from recaffe.layers.timm_models import anatomy, feature_model, stored_tensors
 
 TILES_AT_ONCE = {"cpu": 4, "cuda": 256}
 """In prediction. On a CPU, more no longer fit its cache."""
-
-
-@register("Resize", bottoms=2, tops=1)
-class Resize(Layer):
-    """Interpolates the first bottom bilinearly to the second's height and width. Both cover the same area."""
-
-    is_ours, value_bottoms = True, slice(1)
-
-    def shapes(self, *bottoms: Shape) -> list[Shape]:
-        return [map_shape(bottoms[0])[:2] + map_shape(bottoms[1])[2:]]
-
-    def forward(self, x: Tensor, reference: Tensor) -> Tensor:
-        return resized(x, reference.shape[2:])
-
-
-def resized(x: Tensor, size: Sequence[int]) -> Tensor:
-    if not (x.is_cuda and x.requires_grad):
-        return F.interpolate(x, tuple(size), mode="bilinear")
-    # On a GPU, torch's gradient adds in whatever order its threads come. That of two products is repeatable.
-    down, across = (
-        F.interpolate(torch.eye(old, device=x.device)[None], new, mode="linear")[0].T.to(x.dtype)
-        for old, new in zip(x.shape[2:], size, strict=True)
-    )
-    rows = down @ x.permute(0, 2, 3, 1).flatten(2)
-    return (across @ rows.unflatten(2, (-1, x.shape[1]))).permute(0, 3, 1, 2)
 
 
 @register("Timm", bottoms=1, tops=at_least(1))

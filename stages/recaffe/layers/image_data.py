@@ -95,7 +95,7 @@ class ImageData(ImageFeeding):
             raise NetError("has only one of new_height and new_width. Give both, or neither.")
         self.entries = read_list(self.param.source)
         self.runs, self.shuffle, self.rand_skip = (len(self.entries),), self.param.shuffle, self.param.rand_skip
-        _check_files(self.param.source, [entry.file(self.param.root_folder) for entry in self.entries])
+        check_files(self.param.source, [entry.file(self.param.root_folder) for entry in self.entries])
         new_size = (self.param.new_height, self.param.new_width)
         if 3 * math.prod(new_size) > datum.MAX_RECORD_BYTES:
             raise NetError(f"resizes to {shape_text(new_size)}, past the limit of 2 GB an image. Make it smaller.")
@@ -136,7 +136,7 @@ class WindowData(ImageFeeding):
         self.check_options()
         param, size = self.param, self.spec.transform_param.crop_size
         windows = read_windows(param.source)
-        _check_files(param.source, list(dict.fromkeys(param.root_folder + window.image for window in windows)))
+        check_files(param.source, list(dict.fromkeys(param.root_folder + window.image for window in windows)))
         self.runs, self.image_shape = (len(windows),), (3, size, size)
         self.mean = self.central_mean(size)
 
@@ -188,7 +188,7 @@ class WindowData(ImageFeeding):
         return images, labels
 
 
-def _check_files(source: str, paths: list[str]) -> None:
+def check_files(source: str, paths: list[str]) -> None:
     if missing := [f"{path}: no such file" for path in paths if not names_a_file(path)]:
         faults = fault_list(missing, "Check root_folder and the list.")
         raise DataError(f"{source} lists files that are missing:\n{faults}")

@@ -2,6 +2,7 @@
 
 import copy
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -107,6 +108,9 @@ class Layer(nn.Module):
         for index, blob in enumerate(blobs):
             self.register_parameter(str(index), owner_of(blob))
 
+    def adapt_to(self, arrays: Sequence[np.ndarray | Tensor]) -> None:
+        """Sees the arrays that it is about to get, in case its options left their layout open."""
+
     def with_blobs(self, blobs: list[Tensor]) -> Self:
         twin = copy.copy(self)
         twin.blobs = blobs
@@ -116,6 +120,15 @@ class Layer(nn.Module):
     def updates_blobs(self) -> bool:
         """In a forward pass."""
         return False
+
+    @property
+    def is_affine(self) -> bool:
+        """Whether, as things are, it only does what `affine` says."""
+        return False
+
+    def affine(self) -> tuple[Tensor, Tensor]:
+        """A factor and a shift for each channel."""
+        raise NotImplementedError
 
     def multiply_adds(self, bottoms: list[Shape], tops: list[Shape]) -> int:
         """Of the products with weights, which are nearly all of a net's arithmetic."""
@@ -153,7 +166,7 @@ class Pointwise(Layer):
 def place_of(spec: schema.LayerParameter, source: PathLike | None) -> str:
     """The start of a sentence about a layer: `train.prototxt:412: layer "fc6" (Convolution)`."""
     location = f"{locate_layer(source, spec)}: " if source else ""
-    return f'{location}layer "{spec.name}" ({spec.type})'
+    return f'{location}layer "{spec.name}" ({spec.written_type or spec.type})'
 
 
 def map_shape(shape: Shape) -> Shape:

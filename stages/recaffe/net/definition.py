@@ -1,11 +1,13 @@
 """Passes from definition to definition: what Caffe does to a NetParameter before it wires it."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from recaffe.errors import NetError, suggestion
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
-from recaffe.formats.prototxt import read_net
+from recaffe.formats.prototxt import UNKNOWN_REMEDY, read_net
+from recaffe.layers.forks.lowering import LOWERED_TYPES, lowered
 from recaffe.layers.layer import place_of
 from recaffe.layers.registry import LAYER_TYPES, traits
 from recaffe.layers.sources import Input, Parameter
@@ -14,9 +16,14 @@ Top = tuple[int, int]
 """A layer's position, and the position among its tops."""
 
 
-def read_definition(path: PathLike) -> schema.NetParameter:
+def read_definition(path: PathLike, until: Sequence[str] = ()) -> schema.NetParameter:
     """For a net that is not about to run as it is, and so may name Python layers, which only pycaffe registers."""
-    return read_net(path, {*LAYER_TYPES, "Python"})
+    return read_net(path, {*known_types(), "Python"}, until)
+
+
+def known_types() -> set[str]:
+    """That a prototxt may have."""
+    return {*LAYER_TYPES, *LOWERED_TYPES}
 
 
 def net_state(
@@ -29,8 +36,10 @@ def net_state(
 def for_state(
     definition: schema.NetParameter, state: schema.NetState, source: PathLike | None = None
 ) -> schema.NetParameter:
-    """Only the layers that belong to the state, each with its phase."""
+    """Only the layers that belong to the state, each with its phase, and with the forks' in our terms."""
     selected = schema.NetParameter(name=definition.name, force_backward=definition.force_backward, state=state)
+    if definition.HasField("crop_offsets"):
+        selected.crop_offsets = definition.crop_offsets
     for layer in definition.layer:
         if layer.include and layer.exclude:
             raise NetError(f"{place_of(layer, source)} has both include and exclude rules. Keep one kind.")
@@ -39,7 +48,7 @@ def for_state(
             selected.layer.append(layer)
             if not layer.HasField("phase"):
                 selected.layer[-1].phase = state.phase
-    return selected
+    return lowered(selected, source)
 
 
 def _holds(rule: schema.NetStateRule, state: schema.NetState) -> bool:
@@ -57,14 +66,12 @@ def check_types(definition: schema.NetParameter, source: PathLike | None) -> Non
     unknown = [layer for layer in definition.layer if layer.type not in LAYER_TYPES]
     if unknown:
         places = "".join(f"\n  {place_of(layer, source)}" for layer in unknown)
-        raise NetError(
-            f"These layers have types that Caffe 1.0 does not:{places}\n"
-            "Check the spelling. If the net is for a fork of Caffe, replace them, or write them as Python layers."
-        )
+        raise NetError(f"These layers have types that recaffe does not:{places}\n{UNKNOWN_REMEDY}")
 
 
 def check_deployable(definition: schema.NetParameter, source: PathLike | None) -> None:
     """Refuses layers that run code, touch files or keep state, so that the net is a mere function of its inputs."""
+    check_types(schema.NetParameter(layer=[layer for layer in definition.layer if layer.type != "Python"]), source)
     for layer in definition.layer:
         is_source = not layer.bottom and not issubclass(traits(layer), Input | Parameter)
         if is_source or layer.type not in LAYER_TYPES or traits(layer).stateful:

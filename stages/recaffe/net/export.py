@@ -16,6 +16,7 @@ from recaffe.data.inputs import InputDescription
 from recaffe.errors import NetError, from_extra, shape_text
 from recaffe.formats.files import PathLike, output_file
 from recaffe.formats.weights import check_saveable
+from recaffe.layers.forks.suppression import onnx_translations
 from recaffe.layers.layer import Shape
 from recaffe.layers.preprocessing import Preprocessing
 from recaffe.net.definition import check_deployable
@@ -128,6 +129,7 @@ def _write(model: _Deployed, shapes: Shapes, free_axes: list[int], metadata: Map
                 input_names=list(model.inputs),
                 output_names=list(model.outputs),
                 dynamic_shapes=(dynamic,),
+                custom_translation_table=onnx_translations(),
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:

@@ -16,6 +16,12 @@ from recaffe.layers.layer import Context
 from recaffe.net.definition import check_deployable, for_state, net_state, read_definition
 from recaffe.net.network import Network
 
+_RENAME = "Rename the layer to train it afresh."
+_TRANSPLANT = (
+    "They have as many values. To copy those, as from an InnerProduct to a Convolution, open the file with its own "
+    "prototxt and call surgery.transplant(new_net, old_net)."
+)
+
 
 @dataclass(frozen=True)
 class LoadReport:
@@ -43,6 +49,7 @@ def load_weights(net: Network, path: PathLike, weights: Weights | None = None, b
             f"{path} has weights for no layer of the net. It has {listed(weights)}; the net has "
             f"{listed(layer.name for layer in layers)}. Weights go by layer name: check that the files match."
         )
+    net.adapt_to(weights)
     for layer in matched:
         arrays = weights[layer.name]
         counts_agree = all(array.size == blob.numel() for array, blob in zip(arrays, layer.blobs, strict=False))
@@ -50,13 +57,14 @@ def load_weights(net: Network, path: PathLike, weights: Weights | None = None, b
             needed, found = (" and ".join(shape_text(x.shape) for x in group) for group in (layer.blobs, arrays))
             raise NetError(
                 f"{layer.place} needs {'weights ' + needed if needed else 'no weights'}, but {path} has {found}. "
-                "Rename the layer to train it afresh."
+                f"{_TRANSPLANT if counts_agree and len(arrays) == len(layer.blobs) else _RENAME}"
             )
     filled = set()
     for layer in matched:
         for blob, array in zip(layer.blobs, weights[layer.name], strict=False):
             owner_of(blob).assign(array)
             filled.add(owner_of(blob))
+    net.doubts.hear(path)
     names = {layer.name for layer in net.layers}
     return LoadReport(
         copied=[layer.name for layer in matched],
@@ -72,9 +80,9 @@ def transplant(net: Network, weights: Weights) -> dict[str, str]:
     return dict.fromkeys(report.copied, "copied") | dict.fromkeys(report.reshaped, "reshaped")
 
 
-def load_deployed(prototxt: PathLike, weights: PathLike, device: torch.device) -> Network:
+def load_deployed(prototxt: PathLike, weights: PathLike, device: torch.device, until: Sequence[str] = ()) -> Network:
     """A net that only computes, and that has all of its weights."""
-    given = read_definition(prototxt)
+    given = read_definition(prototxt, until)
     definition = for_state(given, net_state(given, schema.TEST), prototxt)
     check_deployable(definition, prototxt)
     net = Network(definition, schema.TEST, Context(device=device, source=prototxt))
@@ -82,6 +90,7 @@ def load_deployed(prototxt: PathLike, weights: PathLike, device: torch.device) -
         raise NetError(
             f"{weights} has no weights for {listed(unfilled)}. Give the caffemodel that goes with {prototxt}."
         )
+    net.doubts.check()
     return net
 
 

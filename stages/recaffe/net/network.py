@@ -1,6 +1,7 @@
 """A NetParameter as a torch module."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
@@ -13,6 +14,8 @@ from recaffe.formats import schema
 from recaffe.formats.files import PathLike
 from recaffe.formats.weights import write_weights
 from recaffe.layers.blob import Blob, owner_of
+from recaffe.layers.forks.doubts import Doubts
+from recaffe.layers.forks.lowering import with_darknet_pooling
 from recaffe.layers.layer import Context, Layer
 from recaffe.net.definition import check_types, for_state, net_state, with_splits
 from recaffe.net.graph import Graph, Value
@@ -46,9 +49,7 @@ class Network(nn.Module):
         self.definition = with_splits(selected, source)
         self.training = selected.state.phase == schema.TRAIN
 
-        wiring = Wiring(
-            self.definition, self.context, unfilled={layer.name for layer in sharing.layers} if sharing else ()
-        )
+        wiring = self._wired(unfilled={layer.name for layer in sharing.layers} if sharing else set())
         self.layers: list[Layer] = wiring.layers
         self.registered_layers = nn.ModuleList(self.layers)
         self.values = wiring.latest
@@ -62,12 +63,22 @@ class Network(nn.Module):
         self.graph = Graph(tuple(wiring.nodes), frozenset([*map(self.value, self.outputs), *self.loss_weights]))
         """The plain graph, which keeps the outputs and the terms of the loss."""
         self._plans: dict[tuple[frozenset[Value], bool, bool], Graph] = {}
+        self.doubts = Doubts(self.definition, self.layers, source)
         self.stored_blobs = self._distinct_blobs()
         """In the order of a solverstate's history, with frozen ones, and with shared ones once."""
         if sharing:
             self.share_with(sharing)
         elif fast and self.training:
             lay_out_weights(self.layers)
+
+    def _wired(self, unfilled: set[str]) -> Wiring:
+        try:
+            return Wiring(self.definition, self.context, unfilled)
+        except NetError:
+            with suppress(NetError):
+                if with_darknet_pooling(self.definition):
+                    return Wiring(self.definition, self.context, unfilled)
+            raise
 
     def train(self, mode: bool = True) -> Self:
         """In a training net, a layer whose own phase is TEST stays in it."""
@@ -103,6 +114,7 @@ class Network(nn.Module):
         prepare_process(self.context.device)
         for blob in self.stored_blobs:
             blob.take_writes()
+        self.doubts.check()
 
     def run(
         self, given: Mapping[Value, Tensor] | None = None, kept: frozenset[Value] | None = None
@@ -146,6 +158,7 @@ class Network(nn.Module):
         """From now on, uses the blobs of the other net's layers of the same names."""
         theirs = {layer.name: layer.blobs for layer in other.layers if layer.blobs}
         replacements = {}
+        self.adapt_to(theirs)
         for layer in self.layers:
             blobs = theirs.get(layer.name, layer.blobs)
             ours, found = (", ".join(shape_text(blob.shape) for blob in group) for group in (layer.blobs, blobs))
@@ -157,7 +170,14 @@ class Network(nn.Module):
                 replacements.update({id(old): new for old, new in zip(layer.blobs, blobs, strict=True)})
         for layer in self.layers:
             layer.hold([replacements.get(id(blob), blob) for blob in layer.blobs])
-        self.stored_blobs = self._distinct_blobs()
+        self.stored_blobs, self.doubts.lender = self._distinct_blobs(), other.doubts
+        self._plans.clear()
+
+    def adapt_to(self, weights: Mapping[str, Sequence[np.ndarray | Tensor]]) -> None:
+        """Before these are copied in. Some of the forks' layers learn only from them what their blobs are."""
+        for layer in self.layers:
+            if layer.name in weights:
+                layer.adapt_to(weights[layer.name])
         self._plans.clear()
 
     def _distinct_blobs(self) -> list[Blob]:

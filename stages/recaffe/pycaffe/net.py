@@ -12,7 +12,7 @@ from recaffe.errors import ConfigError, NetError, shape_text, suggestion
 from recaffe.formats.files import PathLike, output_file
 from recaffe.layers.array_data import MemoryData
 from recaffe.layers.layer import Context, Shape
-from recaffe.layers.registry import LAYER_TYPES
+from recaffe.net.definition import known_types
 from recaffe.net.hardware import computing_in
 from recaffe.net.loading import load_weights
 from recaffe.pycaffe import settings
@@ -32,7 +32,8 @@ class BuiltInLayer(NamedTuple):
 class Net:
     """`Net(prototxt, phase, level=0, stages=None, weights=None)`, or the older `Net(prototxt, weights, phase)`.
 
-    As in Caffe, the arrays that it hands out are views, which later passes overwrite.
+    As in Caffe, the arrays that it hands out are views, which later passes overwrite. With `until`, the net ends at
+    that blob, and the rest of the prototxt may hold layers that recaffe lacks.
     """
 
     def __init__(self, network_file: PathLike, *arguments: Any, **options: Any) -> None:
@@ -47,11 +48,14 @@ class Net:
         level: int = 0,
         stages: Sequence[str] | None = None,
         weights: PathLike | None = None,
+        until: str | None = None,
     ) -> None:
         if phase is None:
             raise ConfigError("A net needs its phase. Write Net(prototxt, caffe.TEST, weights=caffemodel).")
         context = Context(settings.next_seed(), settings.device(), source=path)
-        self._attach(LiveNetwork(*definition_and_state(path, phase, level, stages or ()), context))
+        self._attach(
+            LiveNetwork(*definition_and_state(path, phase, level, stages or (), [until] if until else ()), context)
+        )
         if weights is not None:
             self.copy_from(weights)
 
@@ -84,7 +88,7 @@ class Net:
         return [
             layer.instance
             if isinstance(layer, PythonLayer)
-            else BuiltInLayer(layer.spec.type, self.params.get(layer.name, []))
+            else BuiltInLayer(layer.spec.written_type or layer.spec.type, self.params.get(layer.name, []))
             for layer in self.network.layers
         ]
 
@@ -100,6 +104,12 @@ class Net:
     @cached_property
     def bottom_names(self) -> OrderedDict[str, list[str]]:
         return OrderedDict((layer.name, list(layer.spec.bottom)) for layer in self.network.layers)
+
+    def _bottom_ids(self, layer: int) -> list[int]:
+        return list(map(self._blob_names.index, self.network.layers[layer].spec.bottom))
+
+    def _top_ids(self, layer: int) -> list[int]:
+        return [self._blob_names.index(top) for top in self.network.layers[layer].spec.top if top in self.blobs]
 
     @cached_property
     def blob_loss_weights(self) -> OrderedDict[str, float]:
@@ -160,6 +170,9 @@ class Net:
     def copy_from(self, path: PathLike) -> None:
         self.network.before_change()
         copy_weights(self.network, [path])
+        for name, blobs in vars(self).get("params", {}).items():  # A fork's layer may have taken the file's layout.
+            [layer] = (layer for layer in self.network.layers if layer.name == name and layer.blobs)
+            del blobs[len(layer.blobs) :]
 
     load_hdf5 = copy_from
 
@@ -230,7 +243,7 @@ class Net:
 
 
 def layer_type_list() -> list[str]:
-    return sorted(LAYER_TYPES)
+    return sorted(known_types())
 
 
 def _fits(shape: Shape, target: Shape) -> bool:

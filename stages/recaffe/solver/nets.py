@@ -5,7 +5,7 @@ from typing import NamedTuple
 from recaffe.errors import ConfigError
 from recaffe.formats import schema
 from recaffe.formats.prototxt import read_net
-from recaffe.layers.registry import LAYER_TYPES
+from recaffe.net.definition import known_types
 
 
 class NetChoice(NamedTuple):
@@ -40,7 +40,7 @@ def test_nets(param: schema.SolverParameter) -> list[NetChoice]:
 
 
 def _choice(net: str | schema.NetParameter, phase: int, solver_state: schema.NetState) -> NetChoice:
-    definition, source = (read_net(net, LAYER_TYPES), net) if isinstance(net, str) else (net, None)
+    definition, source = (read_net(net, known_types()), net) if isinstance(net, str) else (net, None)
     state = schema.NetState(phase=phase)
     state.MergeFrom(definition.state)
     state.MergeFrom(solver_state)

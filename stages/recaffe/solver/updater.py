@@ -90,7 +90,7 @@ class Updater:
 
     def _history(self, blob: Blob) -> list[Tensor]:
         if self.history[blob][0].stride() != blob.stride():
-            self.history[blob] = [torch.empty_like(blob).copy_(tensor) for tensor in self.history[blob]]
+            self.history[blob] = [torch.empty_like(blob).copy_(x.reshape(blob.shape)) for x in self.history[blob]]
         return self.history[blob]
 
     def stored_history(self) -> list[np.ndarray]:

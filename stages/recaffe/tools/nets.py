@@ -11,8 +11,7 @@ from recaffe.formats.files import PathLike
 from recaffe.formats.prototxt import read_net
 from recaffe.formats.weights import read_weights
 from recaffe.layers.layer import Context
-from recaffe.layers.registry import LAYER_TYPES
-from recaffe.net.definition import net_state
+from recaffe.net.definition import known_types, net_state
 from recaffe.net.gpus import gpu_count, gpu_fault
 from recaffe.net.hardware import choose_device
 from recaffe.net.interpolation import interpolate_empty
@@ -51,18 +50,18 @@ def device_of(gpus: Sequence[int]) -> torch.device:
 
 
 def definition_and_state(
-    path: PathLike, phase: int, level: int, stages: Sequence[str]
+    path: PathLike, phase: int, level: int, stages: Sequence[str], until: Sequence[str] = ()
 ) -> tuple[schema.NetParameter, schema.NetState]:
     if phase not in (schema.TRAIN, schema.TEST):
         raise ConfigError(f"The phase is {phase!r}. Choose caffe.TRAIN or caffe.TEST.")
-    definition = read_net(path, LAYER_TYPES)
+    definition = read_net(path, known_types(), until)
     return definition, net_state(definition, phase, level, list(stages))
 
 
-def net_of(model: str, phase: int, gpu: str, level: int = 0, stage: str = "") -> Network:
+def net_of(model: str, phase: int, gpu: str, level: int = 0, stage: str = "", until: Sequence[str] = ()) -> Network:
     """From the values of the flags of those names."""
     context = Context(secrets.randbits(63), device_of(gpus_of(gpu)), source=model)
-    return Network(*definition_and_state(model, phase, level, split_list(stage)), context)
+    return Network(*definition_and_state(model, phase, level, split_list(stage), until), context)
 
 
 def copy_weights(net: Network, paths: Sequence[PathLike], test_nets: Sequence[Network] = ()) -> None:

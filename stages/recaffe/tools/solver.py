@@ -11,7 +11,7 @@ from recaffe.formats.files import PathLike
 from recaffe.formats.prototxt import read_solver
 from recaffe.formats.weights import write_weights
 from recaffe.layers.blob import Blob, owner_of
-from recaffe.layers.registry import LAYER_TYPES
+from recaffe.net.definition import known_types
 from recaffe.solver import parallel
 from recaffe.solver.solver import Solver
 from recaffe.solver.updater import Updater
@@ -23,7 +23,7 @@ from recaffe.tools.solver_log import CaffeLog
 
 def read_caffe_solver(path: PathLike) -> schema.SolverParameter:
     """As in later Caffe, snapshots are named after the solver's file if `snapshot_prefix` is missing."""
-    param = read_solver(path, LAYER_TYPES)
+    param = read_solver(path, known_types())
     if not param.HasField("snapshot_prefix"):
         param.snapshot_prefix = str(Path(path).with_suffix(""))
     return param

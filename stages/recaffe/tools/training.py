@@ -16,6 +16,7 @@ from recaffe.net.gpus import gpu_count, gpu_fault
 from recaffe.net.hardware import choose_precision, keep_few_kernels
 from recaffe.segmentation.tracker import Tracker
 from recaffe.solver import parallel
+from recaffe.tools.folding import unfolded_layers, write_folded
 from recaffe.tools.glog import glog, logger
 from recaffe.tools.nets import device_of, fill_empty_upsampling, gpu_or_cpu, gpus_of, split_list
 from recaffe.tools.solver import CaffeSolver, read_caffe_solver
@@ -84,6 +85,8 @@ def _train(
         logger().info("Starting Optimization")
         solver.solve()
         logger().info("Optimization Done.")
+    if solver.iter >= param.max_iter and parallel.rank() == 0 and unfolded_layers(solver.net):
+        write_folded(solver.net, f"{param.snapshot_prefix}_iter_{solver.iter}_deploy.caffemodel")
 
 
 def _load(solver: CaffeSolver, flags: SimpleNamespace) -> None:

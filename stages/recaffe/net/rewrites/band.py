@@ -51,7 +51,7 @@ def thin_bands(graph: Graph) -> Graph:
 
 def _slides_evenly(layer: object) -> bool:
     """Whether it does the same at each place, and alike for rows and columns."""
-    if isinstance(layer, Pooling):
+    if type(layer) is Pooling:
         if layer.window is None or layer.param.pool == STOCHASTIC or len(layer.spec.top) > 1:
             return False
     elif not (type(layer) is Convolution and is_planar(layer)):

@@ -11,13 +11,12 @@ from torch.nn import functional as F
 from recaffe.layers.activations import ReLU
 from recaffe.layers.arithmetic import Scale
 from recaffe.layers.blob import Derived
-from recaffe.layers.convolution import Convolution
 from recaffe.layers.internals import onednn_convolution, onednn_packed
-from recaffe.layers.layer import Shape
+from recaffe.layers.layer import Layer, Shape
 from recaffe.layers.normalisation import BatchNorm
 from recaffe.net.graph import Graph, Node
 from recaffe.net.rewrites.fused import Fused, extended, fusing
-from recaffe.net.rewrites.layout import bias_of, channels_last, in_float32, is_planar
+from recaffe.net.rewrites.layout import bias_of, channels_last, in_float32, is_planar_convolution
 from recaffe.net.rewrites.normalisation import scales_channels
 from recaffe.net.rewrites.unfolding import unfolded_convolution
 from recaffe.net.rewrites.winograd import TILE, winograd_convolution, winograd_weights
@@ -38,12 +37,13 @@ def fuse_convolutions(graph: Graph) -> Graph:
     """
 
     def match(graph: Graph, node: Node) -> Fused | None:
-        if not (type(node.layer) is Convolution and is_planar(node.layer)):
+        if not is_planar_convolution(node.layer):
             return None
         chain = [node]
         if not graph.learning:
             chain = extended(graph, chain, lambda layer: isinstance(layer, BatchNorm) and not layer.updates_blobs)
             chain = extended(graph, chain, scales_channels)
+            chain = extended(graph, chain, lambda layer: isinstance(layer, Layer) and layer.is_affine)
         return FusedConvolution(extended(graph, chain, _can_rectify_in_place), graph.learning)
 
     return fusing(graph, match)
@@ -131,6 +131,9 @@ class FusedConvolution(Fused):
             elif isinstance(member, Scale):
                 scale, *shift = member.blobs
                 factor, bias = factor * scale, bias * scale + sum(shift)
+            elif member.is_affine:
+                scale, offset = member.affine()
+                factor, bias = factor * scale, bias * scale + offset
         return weight * factor.view(-1, 1, 1, 1), bias
 
     def _pack(self, bottom: Shape) -> Tensor:

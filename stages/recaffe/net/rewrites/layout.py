@@ -16,6 +16,10 @@ def is_planar(layer: Convolution) -> bool:
     return len(layer.spec.bottom) == 1 and layer.axis == 1 and len(layer.window.kernel) == 2
 
 
+def is_planar_convolution(layer: object) -> bool:
+    return isinstance(layer, Convolution) and not layer.upsamples and is_planar(layer)
+
+
 def bias_of(layer: Convolution) -> Tensor | None:
     return layer.blobs[1] if layer.param.bias_term else None
 
@@ -37,7 +41,7 @@ def lay_out_weights(layers: Iterable[Layer]) -> None:
     layers = list(layers)
     viewed = {id(owner_of(blob)) for layer in layers for blob in layer.blobs if not isinstance(blob, Blob)}
     for layer in layers:
-        if type(layer) is Convolution and is_planar(layer):
+        if is_planar_convolution(layer):
             weights = layer.blobs[0]
             if (
                 isinstance(weights, Blob)

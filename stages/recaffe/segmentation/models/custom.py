@@ -1,7 +1,7 @@
 """Fitting a user's own net to the pipeline: from `data` with the dataset's channels to `score` at the input's size."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,24 +13,28 @@ from recaffe.formats import schema
 from recaffe.formats.blobs import read_blob
 from recaffe.formats.files import PathLike
 from recaffe.formats.prototxt import parse_param_str
-from recaffe.layers.layer import place_of
+from recaffe.layers.layer import Shape, place_of
 from recaffe.layers.registry import traits
 from recaffe.net.definition import check_deployable, for_state, net_state, read_definition
 from recaffe.net.network import outline
+from recaffe.segmentation.models.fork_training import make_deployable
 from recaffe.segmentation.models.parts import FROZEN, INPUT_SCALE
-from recaffe.segmentation.models.probing import SIDE, heads, score_shape
+from recaffe.segmentation.models.probing import LARGEST_MULTIPLE, SIDE, heads, size_multiple
+from recaffe.segmentation.models.sizing import free_interpolation, free_unpooling, has_fixed_sizes, padding_and_zoom
 
 Layers = list[schema.LayerParameter]
 
 
-def custom(path: PathLike, classes: int, scale_input: bool = False, bands: int = CHANNELS) -> schema.NetParameter:
-    """The body of a deploy or training net, with heads for these classes."""
+def custom(
+    path: PathLike, classes: int, scale_input: bool = False, bands: int = CHANNELS, weights: str | None = None
+) -> schema.NetParameter:
+    """The body of a deploy or training net, with heads for these classes. `weights` may show which fork it is for."""
     given = _training_net(path)
     source, *body = _main_branch(given, path)
     if left_out := [layer.name for layer in given.layer if layer.convolution_param.num_output and layer not in body]:
         print(f"Left out of {path}, as the main scores do not depend on them: {', '.join(left_out)}")
     for layer in body:
-        for setting in "include", "exclude", "phase", "loss_weight":
+        for setting in "include", "exclude", "phase", "loss_weight", "written_type":
             layer.ClearField(setting)
         if traits(layer).keeps_statistics and not layer.batch_norm_param.use_global_stats:
             layer.batch_norm_param.ClearField("use_global_stats")  # So that the phase decides.
@@ -39,12 +43,20 @@ def custom(path: PathLike, classes: int, scale_input: bool = False, bands: int =
     _rename(body, source.top[0], inputs[-1].top[0])
     net = schema.NetParameter(name=given.name, layer=[*inputs, *body])
     check_deployable(net, path)
+    make_deployable(net, path, weights)
     _name_scores(net, body[-1].top[0])
+    free_unpooling(net)
+    if has_fixed_sizes(net):
+        _declare_size(net, _written_size(source, path))
+        free_interpolation(net, path)
+    _find_a_size(net, path)
     for layer in heads(net, path):
         if traits(layer).is_decision:  # The loss and the prediction decide for themselves.
             layer.type = "Power"  # Whose defaults change nothing.
     _resize_heads(net, classes, path)
     _upsample_scores(net, classes, path)
+    if not _keeps_sizes(net, path):
+        _pad_and_crop(net, path)
     return net
 
 
@@ -119,7 +131,44 @@ def _input_layers(source: schema.LayerParameter, scale_input: bool, bands: int) 
     return layers
 
 
-def _rename(layers: Layers, old: str, new: str) -> None:
+def _written_size(source: schema.LayerParameter, path: PathLike) -> list[int]:
+    crop = source.transform_param
+    sizes = [list(shape.dim[2:]) for shape in source.input_param.shape[:1]]
+    sizes += [[crop.crop_height, crop.crop_width], [crop.crop_size] * 2]
+    if not (size := next(filter(all, sizes), None)):
+        raise NetError(f"{path} has layers for one size of image, and does not say which. Give its deploy net.")
+    return size
+
+
+def _declare_size(net: schema.NetParameter, size: Sequence[int]) -> None:
+    net.layer[0].input_param.shape[0].dim[2:] = size
+
+
+def _find_a_size(net: schema.NetParameter, path: PathLike) -> None:
+    """Declares an input size that the net takes, if the present one is not. An error names the fault at the first."""
+    faults = []
+    for size in [
+        list(net.layer[0].input_param.shape[0].dim[2:]),
+        *([SIDE + more] * 2 for more in range(LARGEST_MULTIPLE)),
+    ]:
+        _declare_size(net, size)
+        try:
+            outline(net, path)
+            return
+        except NetError as error:
+            faults.append(error)
+    raise faults[0]
+
+
+def _own_scores(net: schema.NetParameter, path: PathLike) -> Shape:
+    """At the declared size."""
+    built = outline(net, path)
+    if len(shape := built.shapes[built.value("score")]) != 4:
+        raise NetError(f"{path} ends in {shape_text(shape)}, not in a map of scores for each class.")
+    return shape
+
+
+def _rename(layers: Sequence[schema.LayerParameter], old: str, new: str) -> None:
     for layer in layers:
         for names in layer.bottom, layer.top:
             names[:] = [new if name == old else name for name in names]
@@ -133,20 +182,20 @@ def _name_scores(net: schema.NetParameter, blob: str) -> None:
 
 
 def _resize_heads(net: schema.NetParameter, classes: int, path: PathLike) -> None:
-    if score_shape(outline(net, path))[1] != classes:
+    if _own_scores(net, path)[1] != classes:
         for layer in heads(net, path):
             if layer.HasField("convolution_param"):
                 options = layer.convolution_param
                 if options.group == options.num_output > 1:
                     options.group = classes
                 options.num_output = classes
-    if (found := score_shape(outline(net, path)))[1] != classes:
+    if (found := _own_scores(net, path))[1] != classes:
         raise NetError(f"{path} gives scores of {shape_text(found)} for {classes} classes. End it with a Convolution.")
 
 
 def _upsample_scores(net: schema.NetParameter, classes: int, path: PathLike) -> None:
     """Brings scores that are smaller by a power of two to the input's size."""
-    ratio = SIDE / score_shape(outline(net, path))[-1]
+    ratio = net.layer[0].input_param.shape[0].dim[-1] / _own_scores(net, path)[-1]
     if ratio > 1 and math.log2(ratio).is_integer():
         factor = int(ratio)
         window = {"kernel_size": [2 * factor], "stride": [factor], "pad": [factor // 2]}
@@ -159,3 +208,29 @@ def _upsample_scores(net: schema.NetParameter, classes: int, path: PathLike) -> 
             convolution_param={"num_output": classes, "group": classes, "bias_term": False, **window},
         )
         _name_scores(net, "upsampled")
+
+
+def _keeps_sizes(net: schema.NetParameter, path: PathLike) -> bool:
+    try:
+        size_multiple(outline(net, path))
+    except NetError:
+        return False
+    return True
+
+
+def _pad_and_crop(net: schema.NetParameter, path: PathLike) -> None:
+    """For a net whose scores lose a border, as U-Net's do, or that takes sizes such as 8k + 1, as DeepLab does."""
+    before, after, zoom = padding_and_zoom(net, path)
+    _rename(net.layer[1:], "data", "padded data")
+    padding = {"before": before, "after": after}
+    net.layer.insert(
+        1, schema.LayerParameter(name="data_pad", type="Pad", bottom=["data"], top=["padded data"], pad_param=padding)
+    )
+    if zoom > 1:
+        net.layer.add(
+            name="score_zoom", type="Interp", bottom=["score"], top=["zoomed"], interp_param={"zoom_factor": zoom}
+        )
+        _name_scores(net, "zoomed")
+    net.layer.add(name="score_crop", type="Crop", bottom=["score", "data"], top=["cropped"], crop_param={"offset": [0]})
+    _name_scores(net, "cropped")
+    _declare_size(net, [SIDE, SIDE])

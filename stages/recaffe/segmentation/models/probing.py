@@ -5,6 +5,7 @@ import math
 from recaffe.errors import NetError, shape_text
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
+from recaffe.layers import forks
 from recaffe.layers.layer import Shape
 from recaffe.layers.registry import traits
 from recaffe.net.network import Network, outline
@@ -60,4 +61,5 @@ def size_multiple(net: Network) -> int:
 
 def beyond_caffe(definition: schema.NetParameter) -> list[str]:
     """The types of its layers that stock Caffe lacks."""
-    return sorted({layer.type for layer in definition.layer if traits(layer).is_ours})
+    kinds = {layer.type: traits(layer) for layer in definition.layer}
+    return sorted(name for name, kind in kinds.items() if kind.is_ours or kind.__module__.startswith(forks.__name__))

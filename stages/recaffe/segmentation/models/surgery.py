@@ -106,7 +106,7 @@ def _input_mean(
 def net_definition(model: ModelConfig, source: Pretrained, classes: int, channels: int) -> schema.NetParameter:
     scale_input = INPUT_SCALE in source.weights
     if model.architecture == "custom":
-        return custom.custom(str(model.prototxt), classes, scale_input, channels)
+        return custom.custom(str(model.prototxt), classes, scale_input, channels, model.weights)
     if source.encoder:
         net = encoder_net(classes, source.encoder, model, source.tensors, channels)
     elif model.architecture == "fcn":
