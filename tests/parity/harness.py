@@ -14,11 +14,11 @@ TOLERANCE = 1e-4
 """Of the relative L2 error."""
 
 
-def ask_caffe(caffe_home, folder, jobs):
+def ask_caffe(caffe_home, folder, jobs, python=None):
     """For each job of oracle.py, Caffe's arrays by name, or None if it refused."""
     (folder / "jobs.json").write_text(json.dumps(jobs))
     settings = {"GLOG_minloglevel": "2", "GLOG_logtostderr": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": ""}
-    command = [caffe_home / "bin/python", "-B", HERE / "oracle.py", "jobs.json"]
+    command = [python or caffe_home / "bin/python", "-B", HERE / "oracle.py", "jobs.json"]
     subprocess.run(command, cwd=folder, env=os.environ | settings, check=True)
     results = [folder / f"{index}.npz" for index in range(len(jobs))]
     return [dict(np.load(path)) if path.exists() else None for path in results]

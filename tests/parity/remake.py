@@ -18,7 +18,7 @@ def is_worth_keeping(case, name):
     """Not what values.py makes, what Split copies, or a probe. Of the stored blobs, only BatchNorm's change."""
     kind, _, blob = name.partition(" ")
     if kind == "data":
-        return blob.startswith("batchnorm")
+        return blob.startswith(("batchnorm", "bn"))
     is_source = any(f'name: "{blob}" type: "{source}"' in case.text for source in ("Input", "Parameter"))
     return not (is_source or blob.startswith("probe") or "_split_" in blob)
 
@@ -38,8 +38,8 @@ def main():
         if refused := [name for name, answer in answers.items() if answer is None]:
             raise SystemExit(f"Caffe refused {refused}")
 
-        shutil.rmtree(EXPECTED, ignore_errors=True)
-        EXPECTED.mkdir()
+        for old in set(EXPECTED.iterdir()) - {EXPECTED / "forks.npz"}:
+            old.unlink()
         for name in solver_cases.RESUMED:
             for file in solver_cases.snapshot_files(name):
                 shutil.copy(file, EXPECTED)

@@ -1,3 +1,6 @@
+from tests.parity import fork_cases
+from recaffe.formats import schema
+from recaffe.segmentation.models.probing import beyond_caffe
 import pytest
 import torch
 
@@ -43,9 +46,12 @@ def is_result(net, name):
     return name in net.outputs or name.startswith("y")
 
 
-@pytest.mark.parametrize(("group", "name"), [(group, name) for group, cases in GROUPS.items() for name in cases])
+WITH_FORKS = GROUPS | {"forks": fork_cases.CASES}
+
+
+@pytest.mark.parametrize(("group", "name"), [(group, name) for group, cases in WITH_FORKS.items() for name in cases])
 def test_tops_and_gradients_are_caffes(group, name, device):
-    case, theirs = GROUPS[group][name], expected(group, name)
+    case, theirs = WITH_FORKS[group][name], expected(group, name)
     assert_follows_caffe(case, theirs, device, fast=False, blobs=lambda net, name: True)
     assert_follows_caffe(case, theirs, device, fast=True, blobs=is_result)
     with torch.no_grad():
@@ -55,5 +61,6 @@ def test_tops_and_gradients_are_caffes(group, name, device):
 def test_every_layer_of_caffe_is_compared():
     text = "".join(case.text for cases in GROUPS.values() for case in cases.values())
     left_out = {kind for kind in LAYER_TYPES if f'type: "{kind}"' not in text}
+    left_out -= set(beyond_caffe(schema.NetParameter(layer=[{"type": kind} for kind in left_out])))
     not_in_caffe_1_0 = {"Swish", "Clip", "SegmentationData", "SegmentationLoss"}
     assert left_out - {"Python"} == not_in_caffe_1_0 | {"HDF5Output"}  # It has no top.
