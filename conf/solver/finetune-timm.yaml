@@ -3,8 +3,9 @@
 defaults:
   - finetune
 solver:
-  base_lr: 1e-3
-  warmup: 0.05
+  base_lr: 7.5e-4
+  warmup: 0.1
+  clip_gradients: 1
   max_iter: 4000
 augment:
   crop_size: null # A transformer's tile, or else 256.

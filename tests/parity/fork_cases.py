@@ -42,7 +42,12 @@ CASES = merged(
     each("Normalize", "channel_shared: false", "across_spatial: false channel_shared: false eps: 0.1", job=FORWARD),
     each("Axpy", a=(2, 3, 1, 1), x=SMALL, other=SMALL),
     each("ShuffleChannel", "group: 2", "group: 3", x=(2, 6, 2, 3)),
-    each("ConvolutionDepthwise", "num_output: 3 kernel_size: 3 pad: 1 stride: 2", "num_output: 3 kernel_size: 2 dilation: 2 bias_term: false", x=MAP),
+    each(
+        "ConvolutionDepthwise",
+        "num_output: 3 kernel_size: 3 pad: 1 stride: 2",
+        "num_output: 3 kernel_size: 2 dilation: 2 bias_term: false",
+        x=MAP,
+    ),
     each("ReLU6", "", "negative_slope: 0.1", huge=SMALL),
     each("Mish"),
     each("Pooling", "kernel_size: 3 stride: 2 ceil_mode: false", "kernel_size: 2 stride: 2 ceil_mode: true", x=MAP),

@@ -28,7 +28,9 @@ def build(case, fast=False, context=None):
 def set_blobs(net):
     for layer in net.layers:
         for index, blob in enumerate(layer.blobs):
-            owner_of(blob).assign(blob_values(layer.name, layer.spec.written_type or layer.spec.type, index, tuple(blob.shape)))
+            owner_of(blob).assign(
+                blob_values(layer.name, layer.spec.written_type or layer.spec.type, index, tuple(blob.shape))
+            )
 
 
 def inputs(net):

@@ -1,12 +1,12 @@
-from tests.parity import fork_cases
-from recaffe.formats import schema
-from recaffe.segmentation.models.probing import beyond_caffe
 import pytest
 import torch
 
+from recaffe.formats import schema
 from recaffe.layers.blob import owner_of
 from recaffe.layers.layer import Context
 from recaffe.layers.registry import LAYER_TYPES
+from recaffe.segmentation.models.probing import beyond_caffe
+from tests.parity import fork_cases
 from tests.parity.harness import assert_close, expected
 from tests.parity.net_cases import GROUPS
 from tests.parity.running import build, inputs, stored

@@ -27,4 +27,6 @@ def blob_values(layer_name, layer_type, index, shape):
     name = f"{layer_name}.{index}"
     if layer_type == "Parameter":
         return values(name, shape)
-    return values("positive " + name, shape) if layer_type in ("BatchNorm", "BN") else values("weight " + name, shape) / 2
+    return (
+        values("positive " + name, shape) if layer_type in ("BatchNorm", "BN") else values("weight " + name, shape) / 2
+    )

@@ -15,6 +15,7 @@ from recaffe.segmentation.config import ModelConfig
 from recaffe.segmentation.models.parts import (
     DECODER_RATE,
     image_input,
+    normalised,
     resized_sum,
     scores_with_detail,
     skip_decoder,
@@ -24,13 +25,14 @@ from recaffe.segmentation.models.parts import (
 ENCODER = "encoder"
 
 PATCH_PIXELS = 8
-"""Of our image, in each patch of a plain transformer. It was trained on coarser ones, and so sees ours enlarged."""
+"""Of our image, in each patch of a plain transformer. It was trained on coarser ones, and so sees ours enlarged.
+Half of them are the decoder's stride."""
 MOST_PATCHES = 16
 """Along a tile's side. Attention costs the square of their number."""
 LEARNING_BLOCKS = 4
 """The last ones of a plain transformer. Small batches damage the others, and their gradients take time."""
-TRANSFORMER_RATE, LAYER_NORM_RATE, BATCH_NORM_RATE = 0.1, 0.2, 1
-"""Of an encoder's weights, by its kind."""
+TRANSFORMER_RATE, LAYER_NORM_RATE, BATCH_NORM_RATE = 0.03, 0.25, 1
+"""Of an encoder's weights, by its kind. At four times its rate, DINOv2 ends worse than if it had stayed frozen."""
 STEM_WIDTH = 32
 
 
@@ -111,5 +113,9 @@ def _patch_decoder(n: NetSpec, features: list[Top], fine: Top, width: int) -> To
     """A patch's features also tell what lies in each of its quarters."""
     n["decoder.patches"] = patches = L.Concat(*features)
     whole = unit(n, "decoder.top", "decoder.top_bn", patches, width, kernel=1, rate=DECODER_RATE)
+    window = {"kernel_size": 2, "stride": 2, "bias_term": False, "param": {"lr_mult": DECODER_RATE}}
+    filler = {"type": "gaussian", "std": 0.02}
+    n["decoder.quarters"] = quarters = L.Deconvolution(patches, num_output=width, weight_filler=filler, **window)
+    n["decoder4.fine"] = fine = L.Eltwise(normalised(n, "decoder.quarters_bn", quarters, DECODER_RATE), fine)
     x = resized_sum(n, "decoder4", whole, fine, width)
     return unit(n, "decoder4.mix", "decoder4.mix_bn", x, width, kernel=3, rate=DECODER_RATE)

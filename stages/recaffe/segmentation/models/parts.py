@@ -46,6 +46,10 @@ def unit(
     n[name] = x = L.Convolution(
         x, num_output=channels, bias_term=False, weight_filler=MSRA, param={"lr_mult": rate}, **window
     )
+    return normalised(n, norm, x, rate, relu)
+
+
+def normalised(n: NetSpec, norm: str, x: Top, rate: float, relu: bool = True) -> Top:
     n[norm] = x = L.BatchNorm(x, moving_average_fraction=STATISTICS_FRACTION, in_place=True)
     n[f"{norm}.scale"] = x = L.Scale(x, bias_term=True, param=[{"lr_mult": rate, "decay_mult": 0}] * 2, in_place=True)
     if relu:
