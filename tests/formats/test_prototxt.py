@@ -79,15 +79,15 @@ def test_a_mistake_is_placed_by_file_line_and_layer(file, old, new, message):
 
 
 def test_a_forks_net_is_refused_with_all_that_is_unknown(file):
-    fork = """layer { name: "a" type: "Interp" interp_param { zoom: [2, -3] inner { text: "}" } } }
-    layer { name: "b" type: "Pooling" pooling_param { ceil_mode: false kernel_size: ${SIZE} } }
-    layer { name: "c" type: "Interp" }"""
+    fork = """layer { name: "a" type: "Warp" warp_param { zoom: [2, -3] inner { text: "}" } } }
+    layer { name: "b" type: "Pooling" pooling_param { wrap_edges: false kernel_size: ${SIZE} } }
+    layer { name: "c" type: "Warp" }"""
     with pytest.raises(FormatError) as refusal:
         read_net(file(fork), known_types={"Pooling"})
     assert str(refusal.value).splitlines()[1:-1] == [
-        '  net.prototxt:1: layer type "Interp", in layer "a", "c"',
-        '  net.prototxt:1: field "interp_param" of LayerParameter, in layer "a"',
-        '  net.prototxt:2: field "ceil_mode" of PoolingParameter, in layer "b"',
+        '  net.prototxt:1: layer type "Warp", in layer "a", "c"',
+        '  net.prototxt:1: field "warp_param" of LayerParameter, in layer "a"',
+        '  net.prototxt:2: field "wrap_edges" of PoolingParameter, in layer "b"',
         '  net.prototxt:2: unfilled placeholder ${SIZE}, in layer "b"',
     ]
 

@@ -9,6 +9,7 @@ from recaffe.layers.layer import Context
 from recaffe.layers.registry import LAYER_TYPES
 from recaffe.net.graph import Graph
 from recaffe.net.loading import load_weights
+from tests.parity import fork_cases
 from tests.parity.building import SCORES, TESTING, each, merged, one
 from tests.parity.files import write_files
 from tests.parity.layer_cases import GROUPS
@@ -16,12 +17,31 @@ from tests.parity.running import build, inputs
 
 # These need a user's module, timm or a converted dataset, or write files. Each has tests of its own.
 APART = {"Python", "SegmentationData", "HDF5Output", "Timm"}
+APART |= {"DenseImageData", "ImageSegData", "ImageLabelmapData"}
+# Their tops' sizes depend on the values, or they pass no gradient, or need a prototxt's own words.
+APART |= {"DetectionOutput", "RegionProposal", "ROIPooling", "PSROIPooling", "PriorBoxClustered", "Unpooling"}
 
 CASES = merged(
     *GROUPS.values(),
     each("Clip", "min: -0.5 max: 1"),
     each("Swish", "", "beta: 2"),
     each("Dropout"),
+    {name: case for name, case in fork_cases.CASES.items() if "DetectionOutput" not in name},
+    each("CropCenter", "crop_size: [0, 1, 1, 0]"),
+    each("BinPooling", "rows: 3 columns: 2"),
+    each("Pad", "before: 1 after: 2"),
+    each("DarknetPooling", "kernel_size: 2 stride: 1"),
+    each("NVBatchNorm", "scale_bias: true"),
+    each("ForkDropout", "spatial: true"),
+    each("SegAccuracy", "ignore_label: 255", tops="shares", x=SCORES, sparse=(2, 1, 3, 2)),
+    each("BalancedSigmoidCrossEntropyLoss", tops="loss", x=SCORES, flag=SCORES),
+    each(
+        "WeightedSoftmaxWithLoss",
+        tops="loss",
+        more="loss_param { class_weighting: [1, 2, 3, 4] }",
+        x=SCORES,
+        label=(2, 1, 3, 2),
+    ),
     each("Resize", x=(2, 3, 4, 5), reference=(2, 1, 7, 8)),
     each("Silence", tops=""),
     each("Pooling", "kernel_size: 2 stride: 2 round_mode: FLOOR"),

@@ -3,13 +3,14 @@
 import pytest
 import torch
 
-from recaffe.errors import FormatError
+from recaffe.errors import RecaffeError
 from recaffe.formats.prototxt import read_net, read_solver
 from recaffe.layers.layer import Context
 from recaffe.layers.registry import LAYER_TYPES
+from recaffe.net.definition import read_definition
 from recaffe.net.graph import Value
 from recaffe.net.loading import load_weights
-from recaffe.net.network import Network
+from recaffe.net.network import Network, outline
 from tests.parity.harness import ask_caffe, assert_close
 from tests.parity.values import values
 
@@ -65,9 +66,12 @@ def test_a_binary_definition_equals_its_text(corpus):
         assert Network(read_net(path)).shapes == Network(read_net(path.with_suffix(""))).shapes
 
 
-def test_nets_for_forks_are_refused_with_every_unknown_type(corpus):
-    for path in nets_in(corpus / "fork-nets"):
-        with pytest.raises(FormatError) as refusal:
-            read_net(path, LAYER_TYPES)
-        for kind in "Interp", "ImageSegData", "BN", "Upsample", "Permute", "PriorBox", "DetectionOutput", "MatWrite":
-            assert (f'type: "{kind}"' in path.read_text()) == (f'type "{kind}"' in str(refusal.value))
+def test_the_zoo_builds_but_for_three_nets_whose_last_layers_we_lack(corpus):
+    last_blobs = {"crf-rnn": "coarse", "mobilenet-yolov3": "conv20", "textboxes": "mbox_conf_flatten"}
+    for path in nets_in(corpus / "zoo"):
+        if until := last_blobs.get(path.parent.name):
+            with pytest.raises(RecaffeError):
+                outline(read_definition(path))
+            assert until in outline(read_definition(path, [until])).outputs
+        elif "deeplab" not in path.parent.name:  # It reads its author's files.
+            assert outline(read_definition(path)).layers

@@ -11,7 +11,7 @@ from recaffe.workflow.pipeline import STAGES
 from tests.workflow.workspaces import run_script
 
 REPOSITORY = Path(__file__).parents[2]
-NEEDED = {"custom": ["model.prototxt=net.prototxt"]}
+NEEDED = {"timm": ["model.weights=hf://timm/resnet34.a1_in1k"], "custom": ["model.prototxt=net.prototxt"]}
 
 
 def presets(group):
@@ -33,7 +33,13 @@ def test_every_preset_composes(choice):
 
 @pytest.mark.parametrize(
     ("model", "solver"),
-    [("tiny", "scratch"), ("resnet18", "finetune"), ("custom", "finetune"), ("fcn8s-atonce", "finetune-vgg")],
+    [
+        ("tiny", "scratch"),
+        ("resnet18", "finetune"),
+        ("custom", "finetune"),
+        ("timm", "finetune-timm"),
+        ("fcn8s-atonce", "finetune-vgg"),
+    ],
 )
 def test_the_auto_solver_follows_the_model(model, solver):
     choices = [f"model={model}", *NEEDED.get(model, [])]

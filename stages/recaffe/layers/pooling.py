@@ -137,8 +137,10 @@ def _resized(x: Tensor, size: Shape, value: float = 0) -> Tensor:
 def _places_of_maxima(x: Tensor, window: Window, rounds_up: bool) -> Tensor:
     padded = _padded(x.detach(), window, -math.inf)
     _, places = F.max_pool2d(padded, window.kernel, window.stride, ceil_mode=rounds_up, return_indices=True)
-    rows, columns = places // padded.shape[3] - window.pad[0], places % padded.shape[3] - window.pad[1]
-    return _resized((rows * x.shape[3] + columns).float(), pooled_size(x.shape[2:], window, rounds_up), -1)
+    if any(window.pad):
+        rows = places // padded.shape[3]
+        places = (rows - window.pad[0]) * x.shape[3] + places - rows * padded.shape[3] - window.pad[1]
+    return _resized(places.float(), pooled_size(x.shape[2:], window, rounds_up), -1)
 
 
 def _stochastic(x: Tensor, window: Window, rounds_up: bool, draws: torch.Generator | None) -> Tensor:

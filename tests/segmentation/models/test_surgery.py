@@ -138,9 +138,10 @@ def test_a_net_that_fails_at_only_some_sizes_gets_a_multiple():
     assert size_multiple(outline(n.to_proto())) == 4
 
 
-def test_a_net_whose_scores_are_smaller_than_its_input_is_refused(dataset, tmp_path):
-    with pytest.raises(NetError, match=r"own\.prototxt gives scores of 1x5x510x510"):
-        prepared(dataset, tmp_path / "start", own_net(tmp_path, "valid"))
+def test_a_net_whose_scores_lose_a_border_gets_it_as_padding(dataset, tmp_path):
+    start = prepared(dataset, tmp_path / "start", own_net(tmp_path, "valid"))
+    padding = read_net(start / "deploy.prototxt").layer[1].pad_param
+    assert (padding.before, padding.after) == (1, 1)
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from recaffe.layers.geometry import UNMOVED, Geometry
 from recaffe.layers.layer import Context
 from recaffe.layers.registry import LAYER_TYPES
 
-Offsets = dict[str, list[int] | None]
-"""By the layer's name. None where the bottoms cannot be aligned."""
+Offsets = list[list[int] | None]
+"""For each bare Crop in turn, since HED's all have one name. None where the bottoms cannot be aligned."""
 
 
 def is_bare(layer: schema.LayerParameter) -> bool:
@@ -17,13 +17,13 @@ def is_bare(layer: schema.LayerParameter) -> bool:
 def derived_offsets(definition: schema.NetParameter) -> Offsets:
     """Each blob is followed back through its layers' first bottoms, as far as those keep their geometry."""
     if not any(map(is_bare, definition.layer)):
-        return {}
-    offsets: Offsets = {}
+        return []
+    offsets: Offsets = []
     places: dict[str, tuple[int, tuple[Geometry, ...]]] = {}
     for position, layer in enumerate(definition.layer):
         bottoms = [places.get(name, (-1, UNMOVED)) for name in layer.bottom]
         if is_bare(layer):
-            offsets[layer.name] = _aligning(*bottoms)
+            offsets.append(_aligning(*bottoms))
             made = bottoms[1]
         elif bottoms and (steps := _geometry(layer)):
             made = bottoms[0][0], tuple(old.then(step) for old, step in zip(bottoms[0][1], steps, strict=True))

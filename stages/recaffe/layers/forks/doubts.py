@@ -17,8 +17,8 @@ from recaffe.layers.layer import Layer
 def open_crops(definition: schema.NetParameter) -> list[str]:
     """The Crops without offsets, if both readings of those are possible and they differ."""
     offsets = derived_offsets(definition)
-    is_open = None not in offsets.values() and any(any(found or ()) for found in offsets.values())
-    return list(offsets) if is_open else []
+    is_open = None not in offsets and any(any(found or ()) for found in offsets)
+    return list(dict.fromkeys(layer.name for layer in filter(is_bare, definition.layer))) if is_open else []
 
 
 def undecided(names: Sequence[str], source: PathLike | None) -> NetError:

@@ -37,12 +37,13 @@ def lowered(definition: schema.NetParameter, source: PathLike | None = None) -> 
 def settle_crops(definition: schema.NetParameter, derive: bool, source: PathLike | None) -> None:
     """Writes out the offsets of the Crops that have none."""
     offsets = derived_offsets(definition)
-    for layer in filter(is_bare, definition.layer):
-        if (found := offsets[layer.name] if derive or layer.type == "AutoCrop" else [0]) is None:
+    crops = list(filter(is_bare, definition.layer))
+    for layer, derived in zip(crops, offsets, strict=True):
+        if (found := derived if derive or layer.type == "AutoCrop" else [0]) is None:
             raise NetError(f"{place_of(layer, source)} cannot derive whole offsets for its bottoms. Give a crop_param.")
         write_offsets(layer, found)
     if derive and offsets:
-        listed = ", ".join(f"{name} {found}" for name, found in offsets.items())
+        listed = ", ".join(f"{layer.top[0]} {layer.crop_param.offset}" for layer in crops if layer.top)
         logging.getLogger("recaffe").warning(f"Crop offsets are derived, as in the fork that this net is for: {listed}")
 
 

@@ -1,0 +1,104 @@
+"""`model: custom` on nets with the forks' layers, with fixed sizes, or whose scores lose a border."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from recaffe.cli.main import main
+from recaffe.data.dataset import Dataset
+from recaffe.net.network import Network, outline
+from recaffe.segmentation.config import ModelConfig
+from recaffe.segmentation.models.custom import custom
+from recaffe.segmentation.models.probing import score_shape, size_multiple
+from recaffe.segmentation.prediction.segmenter import Segmenter
+from recaffe.segmentation.scoring.evaluation import evaluate
+from tests.parity.building import layer
+from tests.segmentation.small import prepared, recipe, trained
+
+
+def conv(bottom, top, options="kernel_size: 3 pad: 1"):
+    return layer("Convolution", bottom, top, f"num_output: 4 {options}", name=top)
+
+
+def given(side):
+    return f'input: "data" input_dim: [1, 3, {side}, {side}]\n'
+
+
+HALVING = "kernel_size: 3 pad: 1 stride: 2"
+NETS = {
+    "SegNet": given(45)
+    + conv("data", "a")
+    + layer("BN", "a", "a", "scale_filler { value: 1 }", name="bn")
+    + layer("Pooling", "a", "p m", "kernel_size: 2 stride: 2")
+    + layer("Dropout", "p", "p", "sample_weights_test: true")
+    + layer("Upsample", "p m", "u", "upsample_h: 45 upsample_w: 45")
+    + conv("u", "out"),
+    "PSPNet": given(41)
+    + conv("data", "a", HALVING)
+    + layer("BN", "a", "a", "slope_filler { value: 1 }", name="bn")
+    + conv("a", "b", HALVING)
+    + layer("Pooling", "b", "p", "pool: AVE kernel_size: 6 stride: 6")
+    + conv("p", "c", "kernel_size: 1")
+    + layer("Interp", "c", "i", "height: 11 width: 11")
+    + layer("Concat", "b i", "j")
+    + conv("j", "s")
+    + layer("Interp", "s", "out", "zoom_factor: 4"),
+    "DeepLab": given(33) + conv("data", "a", HALVING) + layer("Pooling", "a", "p", HALVING) + conv("p", "out"),
+    "U-Net": given(64) + conv("data", "a", "kernel_size: 5") + conv("a", "out", "kernel_size: 3"),
+    "Dilation": given(64)
+    + conv("data", "a", "kernel_size: 3 stride: 2")
+    + conv("a", "out", "kernel_size: 3 dilation: 4"),
+}
+
+
+@pytest.fixture(params=NETS)
+def prototxt(request, tmp_path):
+    (path := tmp_path / f"{request.param}.prototxt").write_text(NETS[request.param])
+    return path
+
+
+def test_it_learns_and_its_saved_model_scores_as_training_did(prototxt, dataset, tmp_path):
+    start = prepared(dataset, tmp_path / "start", ModelConfig("custom", "custom", prototxt=str(prototxt)))
+    out = trained(recipe(max_iter=30, test_interval=0, snapshot=0, base_lr=1e-4), dataset, start, tmp_path)
+    model = Segmenter.load(out, device="cpu")
+    assert model.card.beyond_caffe and json.loads((out / "val.json").read_text())[0]["loss"] < math.log(5)
+    assert evaluate(model, Dataset(dataset).splits["val"]).loss == pytest.approx(
+        json.loads((out / "val.json").read_text())[0]["loss"]
+    )
+    assert model.predict(np.zeros((37, 70, 3), np.uint8)).shape == (37, 70)
+    if prototxt.stem in ("SegNet", "PSPNet"):
+        assert main(["export", str(out), "--out", str(tmp_path / "model.onnx")]) == 0
+
+
+@pytest.mark.parametrize("name", ["DeepLab", "U-Net", "Dilation"])
+def test_scores_are_centred_on_their_pixels(name, tmp_path):
+    (path := tmp_path / "net.prototxt").write_text(NETS[name].replace("pooling_param {", "pooling_param { pool: AVE"))
+    net = Network(custom(path, 4))
+    for blob in net.stored_blobs:
+        blob.assign(torch.full(blob.shape, float(blob.ndim > 1)))
+    x = torch.zeros(1, 3, 64, 96)
+    x[..., 28:37, 44:53] = 1
+    weights = net({"data": x})["score"][0, 0].detach()
+    centre = [
+        float(weights.sum(1 - axis) @ torch.arange(size).float() / weights.sum()) for axis, size in enumerate((64, 96))
+    ]
+    assert centre == pytest.approx([32, 48], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("path", "multiple"),
+    [
+        ("zoo/enet/deploy", 8),
+        ("zoo/segnet-driving/deploy", 32),
+        ("zoo/pspnet50-ade20k/deploy", 8),
+        ("zoo/deconvnet/deploy", 32),
+        ("fork-nets/segnet/segnet_basic_train", 16),
+        ("nets/dilation/dilation8_camvid_deploy", 8),
+    ],
+)
+def test_published_nets_take_any_padded_size(path, multiple, corpus):
+    net = outline(custom(corpus / f"{path}.prototxt", 5))
+    assert size_multiple(net) == multiple and score_shape(net, 288 + multiple) == (1, 5, *[288 + multiple] * 2)
