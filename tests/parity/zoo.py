@@ -45,22 +45,39 @@ else:
     found = [net.blobs[blob].data for blob, _ in names]
 np.savez("answer.npz", *found)
 """
-LEFT_TO_SMALL_CASES = ("DetectionOutput", "SegAccuracy", "Softmax", "Silence")
+LEFT_TO_SMALL_CASES = ("DetectionOutput", "SegAccuracy", "Softmax", "Silence", "ArgMax")
 """At a net's end. With random weights, they turn rounding into other rows, or hide it."""
 
 
-def comparable(path):
-    """With an Input in the place of a data layer or of the proposals, and in words that an oracle knows."""
+def runnable(path):
+    """With an Input in the place of a data layer or of the proposals."""
     net = read_definition(path)
     while net.layer[-1].type in LEFT_TO_SMALL_CASES and len(net.layer) > 2:
         del net.layer[-1]
-    settle_crops(net, derive=True, source=path)
+    net.crop_offsets = net.DERIVED
     for layer in net.layer:
         if layer.type == "HDF5Data":
             layer.CopyFrom(as_input(layer, [1, 3, 65, 65]))
         elif layer.python_param.layer == "ProposalLayer":
             layer.CopyFrom(as_input(layer, [8, 5]))
-        elif layer.python_param.layer == "SpatialDropoutLayer":
+        for shape in layer.input_param.shape:
+            if shape.dim[1:2] == [3] and len(shape.dim) == 4:
+                shape.dim[:] = [1, 3, *(side if side > 16 else 96 for side in shape.dim[2:])]
+    first, *later = (layer for layer in net.layer if layer.type == "Input")
+    for layer in later:  # The boxes take the place of `im_info`, as OpenCV wants one Input, with no idle top.
+        first.top[1:], first.input_param.shape[1].dim[:] = layer.top, layer.input_param.shape[0].dim
+        net.layer.remove(layer)
+    return net
+
+
+def for_oracles(definition, built):
+    """What no oracle has, in other layers."""
+    net = schema.NetParameter.FromString(definition.SerializeToString())
+    net.ClearField("crop_offsets")
+    settle_crops(net, derive=True, source=None)
+    darknets = {layer.name for layer in built.layers if layer.spec.type == "DarknetPooling"}
+    for position, layer in reversed(list(enumerate(net.layer))):
+        if layer.python_param.layer == "SpatialDropoutLayer":
             layer.type, layer.power_param.scale = "Power", 1 / (1 - float(layer.python_param.param_str.split("'")[-2]))
             layer.ClearField("python_param")
         elif layer.type == "DepthwiseConvolution":
@@ -68,9 +85,10 @@ def comparable(path):
         elif layer.type == "Unpooling":
             layer.type, layer.upsample_param.scale = "Upsample", 2
             layer.ClearField("unpooling_param")
-        for shape in layer.input_param.shape:
-            if shape.dim[1:2] == [3] and len(shape.dim) == 4:
-                shape.dim[:] = [1, 3, *(side if side > 16 else 96 for side in shape.dim[2:])]
+        elif layer.name in darknets:
+            wiring = {"bottom": [f"{layer.name} padded", *layer.bottom], "top": layer.top}
+            net.layer.insert(position + 1, schema.LayerParameter(type="Crop", crop_param={"offset": [1]}, **wiring))
+            layer.top[0], layer.pooling_param.pad = wiring["bottom"][0], 1
     return net
 
 
@@ -100,9 +118,9 @@ def example(name, shape, top):
 
 
 def verdict(folder, oracles, scratch):
-    definition = comparable(folder / "deploy.prototxt")
-    write_prototxt(scratch / "net.prototxt", definition)
+    definition = runnable(folder / "deploy.prototxt")
     net = Network(definition)
+    write_prototxt(scratch / "net.prototxt", for_oracles(definition, net))
     if (trained := folder / "weights.caffemodel").exists():
         load_weights(net, folder.name, read_weights(trained))  # Without its path, a training snapshot is let through.
     else:
@@ -110,22 +128,34 @@ def verdict(folder, oracles, scratch):
     net.save(scratch / "net.caffemodel")
     given = {name: example(name, net.shapes[Value(name)], 255 if trained.exists() else 1) for name in net.inputs}
     np.savez(scratch / "inputs.npz", **given)
-    with torch.no_grad():
-        ours = net({name: torch.tensor(x) for name, x in given.items()})
     makers = {top: layer.name for layer in definition.layer for top in layer.top}
-    names = [(blob, makers[blob]) for blob in ours if blob not in given]
-    misses = []
+    masks = [layer.top[1] for layer in definition.layer if layer.type == "Pooling" and layer.top[1:]]
+    unsettled, said = [blob for blob in net.outputs if blob not in given], []
     for oracle, python in oracles.items():
-        answer = scratch / "answer.npz"
-        answer.unlink(missing_ok=True)
-        subprocess.run([python, "-c", ASK, oracle, json.dumps(names)], cwd=scratch, capture_output=True, check=False)
-        if answer.exists():
-            pairs = zip((ours[blob].numpy() for blob, _ in names), np.load(answer).values(), strict=True)
-            error = max(relative_error(*pair) for pair in pairs)
-            if error <= TOLERANCE:
-                return f"within {error:.0e} of {oracle}" + "".join(misses)
-            misses.append(f"; {error:.0e} from {oracle}")
-    return "NO ORACLE AGREES" + "".join(misses)
+        theirs = ask(oracle, python, [(blob, makers[blob]) for blob in unsettled + masks], scratch)
+        if not theirs:
+            continue
+        # Where a window's two largest values differ by rounding alone, either may win. So we unpool by their masks.
+        inputs = {name: torch.tensor(x) for name, x in given.items()}
+        with torch.no_grad():
+            own_masks = net(inputs, masks) if masks else {}
+            ours = net(inputs | {name: torch.tensor(theirs[name]) for name in masks}, unsettled)
+        errors = {blob: relative_error(ours[blob].numpy(), theirs[blob]) for blob in unsettled}
+        unsettled = [blob for blob, error in errors.items() if not error <= TOLERANCE]
+        if agreeing := [error for error in errors.values() if error <= TOLERANCE]:
+            said.append(f"{len(agreeing)} outputs within {max(agreeing):.0e} of {oracle}")
+        if masks:
+            others = sum(int((own_masks[name].numpy() != theirs[name]).sum()) for name in masks)
+            said.append(f"{others} of {sum(theirs[name].size for name in masks):,} maxima lie elsewhere")
+        if not unsettled:
+            return "; ".join(said)
+    return "; ".join([*said, f"NO ORACLE AGREES on {unsettled}"])
+
+
+def ask(oracle, python, names, scratch):
+    (answer := scratch / "answer.npz").unlink(missing_ok=True)
+    subprocess.run([python, "-c", ASK, oracle, json.dumps(names)], cwd=scratch, capture_output=True, check=False)
+    return dict(zip((blob for blob, _ in names), np.load(answer).values(), strict=True)) if answer.exists() else None
 
 
 def relative_error(ours, theirs):

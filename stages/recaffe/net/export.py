@@ -51,7 +51,14 @@ def export_onnx(
     model = _Deployed(net, described)
     free_axes, trials = model.free_axes_and_trials()
     with output_file(path) as partial:
-        _write(model, trials[0], free_axes, metadata or {}, partial)
+        try:
+            _write(model, trials[0], free_axes, metadata or {}, partial)
+        except NetError:
+            if described or 2 not in free_axes:
+                raise
+            # Torch cannot always tell which sizes a net takes, as where two branches must round alike.
+            free_axes, trials = model.free_axes_and_trials(keeps_size=True)
+            _write(model, trials[0], free_axes, metadata or {}, partial)
         return _check(model, trials, partial, runtime)
 
 
@@ -76,7 +83,7 @@ class _Deployed(nn.Module):
         scores = steps.enlarged(steps.through(lambda x: self.pure([x], self.blobs)[0][0], centred))
         return [scores[:, :, : bands.shape[2], : bands.shape[3]] if steps.description.downscale > 1 else scores]
 
-    def free_axes_and_trials(self) -> tuple[list[int], list[Shapes]]:
+    def free_axes_and_trials(self, keeps_size: bool = False) -> tuple[list[int], list[Shapes]]:
         """The axes that may vary; and sizes to try: first a general one to trace, then the declared, and odd ones."""
         declared = tuple(self.inputs.values())
         if self.preprocessing:
@@ -89,7 +96,7 @@ class _Deployed(nn.Module):
             return tuple(_grown(shape, batch, rows, columns) for shape in declared)
 
         batch = int(self._takes(grown(1, 0, 0)))
-        if not (any(len(shape) == 4 for shape in declared) and self._takes(grown(0, 64, 128))):
+        if keeps_size or not (any(len(shape) == 4 for shape in declared) and self._takes(grown(0, 64, 128))):
             return [0] * batch, list(dict.fromkeys([grown(batch, 0, 0), declared]))
         odd = [grown(0, rows, columns) for rows, columns in ((1, 3), (7, 2), (13, 22), (4, 8), (16, 48), (32, 96))]
         return [0] * batch + [2, 3], [grown(batch, 64, 128), declared, *list(filter(self._takes, odd))[:3]]
@@ -133,7 +140,7 @@ def _write(model: _Deployed, shapes: Shapes, free_axes: list[int], metadata: Map
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).splitlines()[0]
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise NetError(f"The net has an operation with no form in ONNX: {cause}") from None
     first = program.model.graph.inputs[0].shape
     program.rename_axes({first[axis]: AXIS_NAMES[axis] for axis in dynamic[0] if not isinstance(first[axis], int)})

@@ -24,20 +24,20 @@ def conv(bottom, top, options="kernel_size: 3 pad: 1"):
 
 
 def given(side):
-    return f'input: "data" input_dim: [1, 3, {side}, {side}]\n'
+    return f'input: "raw" input_dim: [1, 3, {side}, {side}]\n' + layer("Power", "raw", "image", "scale: 0.02")
 
 
 HALVING = "kernel_size: 3 pad: 1 stride: 2"
 NETS = {
     "SegNet": given(45)
-    + conv("data", "a")
+    + conv("image", "a")
     + layer("BN", "a", "a", "scale_filler { value: 1 }", name="bn")
     + layer("Pooling", "a", "p m", "kernel_size: 2 stride: 2")
     + layer("Dropout", "p", "p", "sample_weights_test: true")
     + layer("Upsample", "p m", "u", "upsample_h: 45 upsample_w: 45")
     + conv("u", "out"),
     "PSPNet": given(41)
-    + conv("data", "a", HALVING)
+    + conv("image", "a", HALVING)
     + layer("BN", "a", "a", "slope_filler { value: 1 }", name="bn")
     + conv("a", "b", HALVING)
     + layer("Pooling", "b", "p", "pool: AVE kernel_size: 6 stride: 6")
@@ -46,10 +46,10 @@ NETS = {
     + layer("Concat", "b i", "j")
     + conv("j", "s")
     + layer("Interp", "s", "out", "zoom_factor: 4"),
-    "DeepLab": given(33) + conv("data", "a", HALVING) + layer("Pooling", "a", "p", HALVING) + conv("p", "out"),
-    "U-Net": given(64) + conv("data", "a", "kernel_size: 5") + conv("a", "out", "kernel_size: 3"),
+    "DeepLab": given(33) + conv("image", "a", HALVING) + layer("Pooling", "a", "p", HALVING) + conv("p", "out"),
+    "U-Net": given(64) + conv("image", "a", "kernel_size: 5") + conv("a", "out", "kernel_size: 3"),
     "Dilation": given(64)
-    + conv("data", "a", "kernel_size: 3 stride: 2")
+    + conv("image", "a", "kernel_size: 3 stride: 2")
     + conv("a", "out", "kernel_size: 3 dilation: 4"),
 }
 
@@ -62,7 +62,7 @@ def prototxt(request, tmp_path):
 
 def test_it_learns_and_its_saved_model_scores_as_training_did(prototxt, dataset, tmp_path):
     start = prepared(dataset, tmp_path / "start", ModelConfig("custom", "custom", prototxt=str(prototxt)))
-    out = trained(recipe(max_iter=30, test_interval=0, snapshot=0, base_lr=1e-4), dataset, start, tmp_path)
+    out = trained(recipe(max_iter=30, test_interval=0, snapshot=0, base_lr=0.01), dataset, start, tmp_path)
     model = Segmenter.load(out, device="cpu")
     assert model.card.beyond_caffe and json.loads((out / "val.json").read_text())[0]["loss"] < math.log(5)
     assert evaluate(model, Dataset(dataset).splits["val"]).loss == pytest.approx(

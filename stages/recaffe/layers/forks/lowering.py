@@ -42,7 +42,7 @@ def settle_crops(definition: schema.NetParameter, derive: bool, source: PathLike
         if (found := derived if derive or layer.type == "AutoCrop" else [0]) is None:
             raise NetError(f"{place_of(layer, source)} cannot derive whole offsets for its bottoms. Give a crop_param.")
         write_offsets(layer, found)
-    if derive and offsets:
+    if derive and crops:
         listed = ", ".join(f"{layer.top[0]} {layer.crop_param.offset}" for layer in crops if layer.top)
         logging.getLogger("recaffe").warning(f"Crop offsets are derived, as in the fork that this net is for: {listed}")
 
