@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 from recaffe.layers.internals import base_of, version_of
 
+DUST = 1e-15
+
 
 class Blob(nn.Parameter):
     """One array of a layer, with the multipliers that the solver applies to it."""
@@ -76,6 +78,12 @@ class Blob(nn.Parameter):
         """For reading at once. It may share the blob's memory."""
         self.take_writes()
         return self.detach().cpu().numpy()
+
+
+def without_dust(weights: Tensor) -> Tensor:
+    """Zeros for the weights that decay has left just above it. Their products are denormal numbers, over
+    which some processors take a hundred times as long."""
+    return weights.detach().masked_fill(weights.abs() < DUST, 0)
 
 
 def as_matrix(x: Tensor) -> Tensor:

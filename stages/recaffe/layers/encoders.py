@@ -112,7 +112,8 @@ class _Stateless:
     def __init__(self, model: Any) -> None:
         from timm.layers import DropPath
 
-        self.model, self.generator = model, None
+        self.model = model
+        self.generator: torch.Generator | None = None
         self.is_channels_last = getattr(model, "output_fmt", None) == "NHWC"
         self.norms = [module for module in model.modules() if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d)]
         for module in model.modules():

@@ -1,5 +1,7 @@
 """Running a model of one fixed size on any image: overlapping squares go in, and their features are blended."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -7,18 +9,21 @@ from torch.nn import functional as F
 OVERLAP = 0.2
 """At least this share of a tile's side is also in its neighbour."""
 
+_at_least: Any = torch.sym_max
+"""`max`, which leaves a traced size free."""
+
 
 class Tiles:
     """Sides and starts are multiples of `cell`. There is no loop over sizes, so that ONNX can leave them free."""
 
     def __init__(self, image: Tensor, side: int, cell: int) -> None:
         self.side, self.size = side, image.shape[2:]
-        self.padded = [torch.sym_max(length, side) for length in self.size]
+        self.padded = [_at_least(length, side) for length in self.size]
         step = max(int(side // cell * (1 - OVERLAP)), 1) * cell
-        self.starts = []
+        self.starts: list[Tensor] = []
         for length in self.padded:
             gaps = (length - side + step - 1) // step
-            cells = torch.arange(gaps + 1, device=image.device) * ((length - side) // cell) // torch.sym_max(gaps, 1)
+            cells = torch.arange(gaps + 1, device=image.device) * ((length - side) // cell) // _at_least(gaps, 1)
             self.starts.append(cells * cell)
 
     def cut(self, image: Tensor) -> Tensor:

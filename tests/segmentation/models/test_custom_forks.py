@@ -9,6 +9,8 @@ import torch
 
 from recaffe.cli.main import main
 from recaffe.data.dataset import Dataset
+from recaffe.formats.prototxt import read_net
+from recaffe.formats.weights import read_weights, write_weights
 from recaffe.net.network import Network, outline
 from recaffe.segmentation.config import ModelConfig
 from recaffe.segmentation.models.custom import custom
@@ -102,3 +104,13 @@ def test_scores_are_centred_on_their_pixels(name, tmp_path):
 def test_published_nets_take_any_padded_size(path, multiple, corpus):
     net = outline(custom(corpus / f"{path}.prototxt", 5))
     assert size_multiple(net) == multiple and score_shape(net, 288 + multiple) == (1, 5, *[288 + multiple] * 2)
+
+
+def test_weights_that_have_decayed_to_dust_start_as_zeros(dataset, tmp_path):
+    (path := tmp_path / "net.prototxt").write_text(NETS["U-Net"])
+    kernels = np.resize(np.float32([1e-40, -1e-20, 1e-6]), (4, 3, 5, 5))
+    write_weights(weights := tmp_path / "old.caffemodel", read_net(path), {"a": [kernels, np.zeros(4, np.float32)]})
+    start = prepared(dataset, tmp_path / "start", ModelConfig("custom", "custom", str(weights), prototxt=str(path)))
+    np.testing.assert_array_equal(
+        read_weights(start / "model.caffemodel")["a"][0], np.maximum(kernels, 1e-6) * (kernels > 1e-9)
+    )

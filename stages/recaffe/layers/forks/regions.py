@@ -35,12 +35,16 @@ class ROIPooling(Layer):
         return [(_box_count(bottoms[1]), map_shape(bottoms[0])[1], self.param.pooled_h, self.param.pooled_w)]
 
     def forward(self, x: Tensor, boxes: Tensor) -> Tensor:
+        boxes, scale = boxes.detach().float().reshape(-1, BOX), self.param.spatial_scale
+        bins = [self.param.pooled_h, self.param.pooled_w]
+        if torch.compiler.is_exporting():
+            settings, shape = {"pooled_shape": bins, "spatial_scale": scale}, [boxes.shape[0], x.shape[1], *bins]
+            return torch.onnx.ops.symbolic("MaxRoiPool", [x, boxes], settings, dtype=x.dtype, shape=shape)
+        if not ((boxes[:, 0] >= 0) & (boxes[:, 0] < len(x))).all():
+            raise NetError(f"has a box of an image that its batch of {len(x)} lacks. Number the images from 0.")
         from torchvision.ops import roi_pool
 
-        boxes = boxes.detach().float().reshape(-1, BOX)
-        if not torch.compiler.is_exporting() and not ((boxes[:, 0] >= 0) & (boxes[:, 0] < len(x))).all():
-            raise NetError(f"has a box of an image that its batch of {len(x)} lacks. Number the images from 0.")
-        return roi_pool(x.float(), boxes, (self.param.pooled_h, self.param.pooled_w), self.param.spatial_scale)
+        return roi_pool(x.float(), boxes, bins, scale)
 
 
 @register("PSROIPooling", bottoms=2, tops=1)

@@ -1,6 +1,7 @@
 """Non-maximum suppression. It is the one part of a detector that ONNX cannot get from our formulas."""
 
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,8 @@ def _suppressed(boxes: Tensor, scores: Tensor, least: float, overlap: float, eta
         places = np.flatnonzero(contested[index])
         ranks = np.arange(len(places), 0, -1, dtype=np.float32)
         kept[index, places] = False
-        kept[index, places[cv2.dnn.NMSBoxes(rectangles[index, places], ranks, 0, overlap, eta)]] = True
+        chosen = cv2.dnn.NMSBoxes(rectangles[index, places], ranks, 0, overlap, eta)  # type: ignore[arg-type]
+        kept[index, places[chosen]] = True
     return torch.from_numpy(kept).to(scores.device)
 
 
@@ -57,7 +59,7 @@ def _operation() -> Any:
 
 def onnx_translations() -> dict[Any, Any]:
     """For `torch.onnx.export`."""
-    from onnxscript import opset18 as op
+    op = import_module("onnxscript").opset18
 
     def in_onnx(boxes, scores, least: float, overlap: float):  # type: ignore[no-untyped-def]
         count = op.Shape(scores, start=1)

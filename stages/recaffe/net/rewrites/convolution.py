@@ -10,14 +10,14 @@ from torch.nn import functional as F
 
 from recaffe.layers.activations import ReLU
 from recaffe.layers.arithmetic import Scale
-from recaffe.layers.blob import Derived
+from recaffe.layers.blob import Derived, without_dust
 from recaffe.layers.internals import onednn_convolution, onednn_packed
-from recaffe.layers.layer import Layer, Shape
+from recaffe.layers.layer import Shape
 from recaffe.layers.normalisation import BatchNorm
 from recaffe.net.graph import Graph, Node
 from recaffe.net.rewrites.fused import Fused, extended, fusing
 from recaffe.net.rewrites.layout import bias_of, channels_last, in_float32, is_planar_convolution
-from recaffe.net.rewrites.normalisation import scales_channels
+from recaffe.net.rewrites.normalisation import is_affine, scales_channels
 from recaffe.net.rewrites.unfolding import unfolded_convolution
 from recaffe.net.rewrites.winograd import TILE, winograd_convolution, winograd_weights
 
@@ -43,7 +43,7 @@ def fuse_convolutions(graph: Graph) -> Graph:
         if not graph.learning:
             chain = extended(graph, chain, lambda layer: isinstance(layer, BatchNorm) and not layer.updates_blobs)
             chain = extended(graph, chain, scales_channels)
-            chain = extended(graph, chain, lambda layer: isinstance(layer, Layer) and layer.is_affine)
+            chain = extended(graph, chain, is_affine)
         return FusedConvolution(extended(graph, chain, _can_rectify_in_place), graph.learning)
 
     return fusing(graph, match)
@@ -137,4 +137,4 @@ class FusedConvolution(Fused):
         return weight * factor.view(-1, 1, 1, 1), bias
 
     def _pack(self, bottom: Shape) -> Tensor:
-        return onednn_packed(self._weights()[0].detach(), self.layer.window, self.layer.groups, bottom)
+        return onednn_packed(without_dust(self._weights()[0]), self.layer.window, self.layer.groups, bottom)

@@ -5,6 +5,7 @@ from typing import TypeGuard
 from torch import Tensor
 
 from recaffe.layers.arithmetic import Scale
+from recaffe.layers.layer import Layer
 from recaffe.layers.normalisation import BatchNorm
 from recaffe.net.graph import Graph, Node
 from recaffe.net.rewrites.fused import Fused, extended, fusing
@@ -18,12 +19,17 @@ def fuse_normalisations(graph: Graph) -> Graph:
     """BatchNorm and the Scale after it are one torch batch norm. Equal up to rounding."""
 
     def match(graph: Graph, node: Node) -> Fused | None:
-        chain = extended(graph, [node], scales_channels)
+        chain = extended(graph, [node], lambda layer: scales_channels(layer) or is_affine(layer))
         return ScaledNorm(chain) if isinstance(node.layer, BatchNorm) and len(chain) == 2 else None
 
     return fusing(graph, match)
 
 
+def is_affine(layer: object) -> bool:
+    return isinstance(layer, Layer) and layer.is_affine
+
+
 class ScaledNorm(Fused):
     def forward(self, *bottoms: Tensor) -> Tensor:
-        return self.layer.forward(*bottoms, *self.members[1].blobs)
+        scaling = self.members[1]
+        return self.layer.forward(*bottoms, *(scaling.affine() if scaling.is_affine else scaling.blobs))

@@ -48,7 +48,7 @@ def draw_net(caffe_net: Any, rankdir: str, ext: str = "png", phase: int | None =
         raise OutputError(
             "Drawing a net takes Graphviz, and `dot` is not on the PATH. Install it, or write a .dot file."
         )
-    return graph.create(format=ext)
+    return graph.create(format=ext)  # type: ignore[return-value]
 
 
 def draw_net_to_file(caffe_net: Any, filename: PathLike, rankdir: str = "LR", phase: int | None = None) -> None:

@@ -9,6 +9,7 @@ from recaffe.data.inputs import CHANNELS
 from recaffe.errors import ConfigError, NetError, listed, located
 from recaffe.formats import schema
 from recaffe.formats.files import read_json, write_json
+from recaffe.layers.blob import without_dust
 from recaffe.layers.layer import Context
 from recaffe.net.interpolation import check_upsampling, interpolate_empty
 from recaffe.net.loading import transplant
@@ -19,7 +20,7 @@ from recaffe.segmentation.models import architectures, custom
 from recaffe.segmentation.models.architectures import HUB_SKIP_SCALES, PAPER_SKIP_SCALES
 from recaffe.segmentation.models.encoders import encoder_net
 from recaffe.segmentation.models.inheritance import fit_heads
-from recaffe.segmentation.models.parts import INPUT_SCALE
+from recaffe.segmentation.models.parts import CLASSIFIER_RATE, INPUT_SCALE
 from recaffe.segmentation.models.pretrained import Pretrained, pretrained
 from recaffe.segmentation.models.probing import beyond_caffe, heads, size_multiple
 from recaffe.segmentation.models.widening import widen, wider_values
@@ -42,6 +43,8 @@ def prepare_model(
     definition = net_definition(model, source, len(data.classes), channels)
     fit_heads(source, definition, data)
     _settle_fillers(definition, source)
+    if model.weights:
+        _hasten_fresh_heads(definition, source)
 
     net = Network(definition, schema.TEST, Context(seed, source=model.prototxt))
     with located(model.weights):
@@ -51,6 +54,8 @@ def prepare_model(
     outcomes |= dict.fromkeys(widened, "widened")
     outcomes |= dict.fromkeys(interpolate_empty(net), "interpolated")
     check_upsampling(net)
+    for blob in net.stored_blobs if model.architecture == "custom" else ():
+        blob.assign(without_dust(blob))
 
     input_mean, origin = _input_mean(model, source, dataset_mean, locate)
     palette = [list(colour) for colour in data.palette]
@@ -145,6 +150,16 @@ def _settle_fillers(definition: schema.NetParameter, source: Pretrained) -> None
             layer.batch_norm_param.ClearField("use_global_stats")
         elif options.num_output and not options.HasField("weight_filler") and layer.name not in may_start_at_zero:
             options.weight_filler.type = "msra"
+
+
+def _hasten_fresh_heads(definition: schema.NetParameter, source: Pretrained) -> None:
+    """Beside weights that have been trained, unless the net gives rates of its own."""
+    for layer in heads(definition):
+        options = layer.convolution_param
+        if options.num_output and layer.name not in source.weights and not layer.param:
+            layer.param.add(lr_mult=CLASSIFIER_RATE)
+            if options.bias_term:
+                layer.param.add(lr_mult=CLASSIFIER_RATE, decay_mult=0)
 
 
 def _report(net: Network, outcomes: dict[str, str], source: Pretrained, out: Path) -> None:
