@@ -45,3 +45,9 @@ def test_training_goes_on_from_the_snapshot(stored, monkeypatch):
     solver.step(1)
     assert solver.iter == 21
     assert np.isfinite(solver.smoothed_loss)
+
+
+def test_a_model_with_timms_encoder_and_a_downscale_gives_the_same_probabilities():
+    folder = FORMATS[2] / "transformer"
+    found = Segmenter.load(folder, device="cpu").probabilities(np.load(FORMATS[0] / "expected.npz")["image"])
+    np.testing.assert_allclose(found[:, ::4, ::4], np.load(folder / "expected.npy"), atol=1e-4)

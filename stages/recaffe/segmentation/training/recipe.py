@@ -104,7 +104,7 @@ def short_schedule(config: SolverConfig, step_seconds: list[float]) -> str | Non
     if not step_seconds or (ratio := config.step_seconds / statistics.median(step_seconds)) < FAR_FASTER:
         return None
     return (
-        f"This schedule is short for this machine, which is {ratio:.0f} times as fast as the one that chose it. "
+        f"This schedule is short for this machine and model, which ran {ratio:.0f} times as fast as `init` timed. "
         f"For a better model in the time that was planned, set solver.max_iter to {round(config.max_iter * ratio)}, "
         f"test_interval to {round(config.test_interval * ratio)}, snapshot to {round(config.snapshot * ratio)} "
         "and step_seconds to 0."
