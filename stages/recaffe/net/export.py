@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from recaffe.formats.files import PathLike, output_file
 from recaffe.formats.weights import check_saveable
 from recaffe.layers.forks.suppression import onnx_translations
 from recaffe.layers.layer import Shape
+from recaffe.layers.pooling import Pooling
 from recaffe.layers.preprocessing import Preprocessing
 from recaffe.net.definition import check_deployable
 from recaffe.net.functional import PureNet
@@ -26,6 +27,8 @@ from recaffe.net.network import Network
 
 TOLERANCE = 1e-4
 """Relative L2, between ONNX Runtime's outputs and ours."""
+MOVED_MAXIMA = 0.01
+"""The share of a pooling's mask that may differ. Of two values that differ by rounding, either can be the maximum."""
 AXIS_NAMES = {0: "batch", 2: "height", 3: "width"}
 
 Shapes = tuple[Shape, ...]
@@ -52,14 +55,20 @@ def export_onnx(
     free_axes, trials = model.free_axes_and_trials()
     with output_file(path) as partial:
         try:
-            _write(model, trials[0], free_axes, metadata or {}, partial)
+            program = _traced(model, trials[0], free_axes, metadata or {})
         except NetError:
             if described or 2 not in free_axes:
                 raise
             # Torch cannot always tell which sizes a net takes, as where two branches must round alike.
             free_axes, trials = model.free_axes_and_trials(keeps_size=True)
-            _write(model, trials[0], free_axes, metadata or {}, partial)
-        return _check(model, trials, partial, runtime)
+            program = _traced(model, trials[0], free_axes, metadata or {})
+        program.save(partial, external_data=False)
+        exported = _check(model, trials, partial, runtime)
+        if model.masks:
+            for _ in model.masks:
+                program.model.graph.outputs.pop()
+            program.save(partial, external_data=False)
+        return exported
 
 
 class _Deployed(nn.Module):
@@ -71,17 +80,31 @@ class _Deployed(nn.Module):
         self.pure = PureNet(net)
         if not self.pure.inputs:
             raise NetError(f"{net.context.source} has no Input layer that it reads. Export a deploy net.")
-        self.graph, self.blobs, self.outputs = net.graph, self.pure.blobs(), self.pure.outputs
+        self.graph, self.blobs, self.outputs = net.graph, self.pure.blobs(), list(self.pure.outputs)
+        pools = (layer for layer in net.layers if isinstance(layer, Pooling))
+        self.masks = [top for layer in pools for top in layer.spec.top[1:] if top not in self.outputs]
+        """They follow the outputs, for the check alone."""
+        self.pure.outputs += self.masks
         self.inputs = {name: net.shapes[Value(name)] for name in self.pure.inputs}
         self.preprocessing = described and Preprocessing(described, net.context.device)
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
+        return self.run(inputs)
+
+    def run(self, inputs: Sequence[Tensor], forced: Mapping[str, Tensor] | None = None) -> list[Tensor]:
         if not (steps := self.preprocessing):
-            return self.pure(inputs, self.blobs)[0]
+            return self.pure(inputs, self.blobs, forced)[0]
+        tops: list[Tensor] = []
+
+        def scores_of(padded: Tensor) -> Tensor:
+            tops.extend(self.pure([padded], self.blobs, forced)[0])
+            return tops[0]
+
         [bands] = inputs
-        centred = steps.shrunk(steps.centred(steps.channels(bands)))
-        scores = steps.enlarged(steps.through(lambda x: self.pure([x], self.blobs)[0][0], centred))
-        return [scores[:, :, : bands.shape[2], : bands.shape[3]] if steps.description.downscale > 1 else scores]
+        scores = steps.enlarged(steps.through(scores_of, steps.shrunk(steps.centred(steps.channels(bands)))))
+        if steps.description.downscale > 1:
+            scores = scores[:, :, : bands.shape[2], : bands.shape[3]]
+        return [scores, *tops[len(self.outputs) :]]
 
     def free_axes_and_trials(self, keeps_size: bool = False) -> tuple[list[int], list[Shapes]]:
         """The axes that may vary; and sizes to try: first a general one to trace, then the declared, and odd ones."""
@@ -122,7 +145,7 @@ def _grown(shape: Shape, batch: int, rows: int, columns: int) -> Shape:
     return tuple(size + growth.get(axis, 0) for axis, size in enumerate(shape))
 
 
-def _write(model: _Deployed, shapes: Shapes, free_axes: list[int], metadata: Mapping[str, str], path: Path) -> None:
+def _traced(model: _Deployed, shapes: Shapes, free_axes: list[int], metadata: Mapping[str, str]) -> Any:
     dynamic = tuple(
         {axis: torch.export.Dim.AUTO for axis in free_axes if axis < len(shape) and (axis == 0 or len(shape) == 4)}
         for shape in shapes
@@ -134,7 +157,7 @@ def _write(model: _Deployed, shapes: Shapes, free_axes: list[int], metadata: Map
                 model.eval(),
                 model.example(shapes),
                 input_names=list(model.inputs),
-                output_names=list(model.outputs),
+                output_names=model.outputs + model.masks,
                 dynamic_shapes=(dynamic,),
                 custom_translation_table=onnx_translations(),
                 verbose=False,
@@ -147,7 +170,7 @@ def _write(model: _Deployed, shapes: Shapes, free_axes: list[int], metadata: Map
     program.model.metadata_props.update(metadata)
     for node in program.model.graph:
         node.metadata_props.clear()  # Stack traces, with the paths of this machine.
-    program.save(path, external_data=False)
+    return program
 
 
 def _check(model: _Deployed, trials: list[Shapes], path: Path, onnxruntime: Any) -> Exported:
@@ -159,9 +182,14 @@ def _check(model: _Deployed, trials: list[Shapes], path: Path, onnxruntime: Any)
         inputs, sizes = model.example(shapes), " and ".join(map(shape_text, shapes))
         with _blaming_runtime(f"run the exported net on {sizes}"):
             theirs = session.run(None, {name: x.numpy() for name, x in zip(model.inputs, inputs, strict=True)})
+        count = len(model.outputs)
+        masks = dict(zip(model.masks, map(torch.from_numpy, theirs[count:]), strict=True))
         with torch.no_grad():
-            ours = model(*inputs)
-        for name, found, expected in zip(model.outputs, theirs, ours, strict=True):
+            ours = model.run(inputs)
+            # Unpooling would make much of a maximum that has moved, so the outputs are compared under their masks.
+            if masks and all(map(_mostly_equal, masks.values(), ours[count:])):
+                ours = model.run(inputs, masks)
+        for name, found, expected in zip(model.outputs, theirs, ours, strict=False):
             error = _relative_error(found, expected.numpy())
             if not error <= TOLERANCE:
                 raise NetError(
@@ -177,6 +205,10 @@ def _blaming_runtime(task: str) -> Iterator[None]:
         yield
     except Exception as error:  # Its errors have no narrower base.
         raise NetError(f"ONNX Runtime cannot {task}, so nothing was written: {error}") from None
+
+
+def _mostly_equal(a: Tensor, b: Tensor) -> bool:
+    return a.shape == b.shape and bool((a != b).float().mean() <= MOVED_MAXIMA)
 
 
 def _relative_error(found: np.ndarray, expected: np.ndarray) -> float:

@@ -1,6 +1,6 @@
 """A net as a plain function, for tracing and compiling."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from torch import Tensor
 
@@ -25,7 +25,10 @@ class PureNet:
         """The net's own, as the plain tensors that tracing takes."""
         return [blob.detach().as_subclass(Tensor) for blob in self.net.stored_blobs]
 
-    def __call__(self, inputs: Sequence[Tensor], blobs: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+    def __call__(
+        self, inputs: Sequence[Tensor], blobs: Sequence[Tensor], forced: Mapping[str, Tensor] | None = None
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """`forced` stands in for the tops of these names."""
         net, nodes = self.net, []
         given = dict(zip(net.stored_blobs, blobs, strict=True))
         for layer, node in zip(net.layers, net.graph.nodes, strict=True):
@@ -35,5 +38,6 @@ class PureNet:
                 twin = layer.with_blobs([given[owner_of(blob)].view(blob.shape) for blob in layer.blobs])
                 nodes.append(Node(twin, node.bottoms, node.tops, node.detached, checks_shapes=False))
         outputs = list(map(net.value, self.outputs))
-        values = Graph(tuple(nodes), frozenset(outputs)).run(dict(zip(map(Value, self.inputs), inputs, strict=True)))
+        named = {**dict(zip(self.inputs, inputs, strict=True)), **(forced or {})}
+        values = Graph(tuple(nodes), frozenset(outputs)).run({Value(name): x for name, x in named.items()})
         return [values[value] for value in outputs], list(given.values())

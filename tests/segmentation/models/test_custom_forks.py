@@ -4,6 +4,7 @@ import json
 import math
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 
@@ -64,7 +65,9 @@ def prototxt(request, tmp_path):
 
 def test_it_learns_and_its_saved_model_scores_as_training_did(prototxt, dataset, tmp_path):
     start = prepared(dataset, tmp_path / "start", ModelConfig("custom", "custom", prototxt=str(prototxt)))
-    out = trained(recipe(max_iter=30, test_interval=0, snapshot=0, base_lr=0.01), dataset, start, tmp_path)
+    plan = recipe(max_iter=60, test_interval=0, snapshot=0)
+    plan.loss.dice = plan.loss.class_balance = 0  # So that it lowers the very loss that val reports.
+    out = trained(plan, dataset, start, tmp_path)
     model = Segmenter.load(out, device="cpu")
     assert model.card.beyond_caffe and json.loads((out / "val.json").read_text())[0]["loss"] < math.log(5)
     assert evaluate(model, Dataset(dataset).splits["val"]).loss == pytest.approx(
@@ -73,6 +76,7 @@ def test_it_learns_and_its_saved_model_scores_as_training_did(prototxt, dataset,
     assert model.predict(np.zeros((37, 70, 3), np.uint8)).shape == (37, 70)
     if prototxt.stem in ("SegNet", "PSPNet"):
         assert main(["export", str(out), "--out", str(tmp_path / "model.onnx")]) == 0
+        assert [each.name for each in onnxruntime.InferenceSession(tmp_path / "model.onnx").get_outputs()] == ["score"]
 
 
 @pytest.mark.parametrize("name", ["DeepLab", "U-Net", "Dilation"])
