@@ -142,6 +142,8 @@ def fill_at_random(message, draw):
                 inner = getattr(message, field.name)
                 fill_at_random(inner.add() if field.is_repeated else inner, draw)
                 continue
+            if field.type == field.TYPE_BYTES:
+                continue
             if field.enum_type:
                 value = draw.choice(field.enum_type.values).number
             elif field.type == field.TYPE_STRING:

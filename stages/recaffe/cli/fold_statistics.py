@@ -5,6 +5,8 @@ from pathlib import Path
 from recaffe.cli.flags import parse_flags
 from recaffe.errors import ConfigError, OutputError
 from recaffe.formats import schema
+from recaffe.formats.origins import were_folded
+from recaffe.formats.weights import read_weights
 from recaffe.tools.glog import glog
 
 USAGE = """usage: recaffe fold_statistics TRAIN_PROTOTXT SNAPSHOT.caffemodel NEW.caffemodel [GPU]
@@ -24,6 +26,9 @@ def main(arguments: list[str]) -> None:
     from recaffe.tools.folding import write_folded
     from recaffe.tools.nets import copy_weights, net_of
 
+    read_weights(snapshot)
+    if any(were_folded(snapshot).values()):
+        raise ConfigError(f"{snapshot} has its statistics folded in already. Use it with the deploy net as it is.")
     with glog(flags.minloglevel, flags.log_dir):
         net = net_of(model, schema.TRAIN, "".join(gpu))
         copy_weights(net, [snapshot])

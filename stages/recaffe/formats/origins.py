@@ -1,6 +1,7 @@
 """What a caffemodel shows of the Caffe that wrote it. It repeats each layer's options, under that Caffe's numbers."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,11 +10,13 @@ from google.protobuf.message import DecodeError
 from recaffe.formats import schema, wire
 from recaffe.formats.files import PathLike
 from recaffe.formats.kinds import first_bytes, is_hdf5
+from recaffe.formats.weights import stored_definition
 
 DERIVING_TYPES = {"AutoCrop", "ImageLabelmapData", "MultiStageMeanfield"}
 """Only forks whose Crop derives its offsets have them."""
 _LATER_TYPES = {"Input", "Scale", "Bias", "ELU", "Parameter"}
 """Stock Caffe had them by the time that it had a Crop, or got them later. Those forks had left it before."""
+SEGNET_OPTIONS = ("scale_filler", "shift_filler", "bn_mode")
 _SEGNET_BN_PARAM = 45
 
 
@@ -43,33 +46,29 @@ def crops_were_derived(path: PathLike, names: Collection[str]) -> bool | None:
     return False if types & _LATER_TYPES else None
 
 
-def layers_with_batch_statistics(path: PathLike) -> set[str]:
-    """SegNet's BN layers that were in LEARN mode."""
-    found = set()
+def were_folded(path: PathLike) -> dict[str, bool]:
+    """For each of SegNet's BN layers, whether it was in INFERENCE mode, and not in LEARN mode."""
+    found = {}
     for layer in _layers(path):
         numbers = (_SEGNET_BN_PARAM, schema.LayerParameter.BN_PARAM_FIELD_NUMBER) if layer.type == "BN" else ()
         for part in (part for number in numbers for part in wire.contents(layer.content, number)):
-            try:
+            with suppress(DecodeError):
                 options = schema.BNParameter.FromString(bytes(part))
-            except DecodeError:
-                continue
-            if (
-                options.bn_mode == options.LEARN
-                and len(wire.contents(layer.content, schema.LayerParameter.BLOBS_FIELD_NUMBER)) == 2
-            ):
-                found.add(layer.name)
+                if any(map(options.HasField, SEGNET_OPTIONS)):
+                    found[layer.name] = options.bn_mode == options.INFERENCE
     return found
 
 
 def _layers(path: PathLike) -> Iterator[StoredLayer]:
-    """Of a file that has been read as weights. HDF5 keeps no options."""
-    if not Path(path).is_file() or is_hdf5(first_bytes(path, "a caffemodel")):
+    """Of a file that has been read as weights."""
+    if not Path(path).is_file():
         return
 
     def text(layer: memoryview, number: int) -> str:
         return b"".join(wire.contents(layer, number)[-1:]).decode(errors="replace")
 
-    net, new, old = wire.read_message(path), schema.LayerParameter, schema.V1LayerParameter
+    net = stored_definition(path) if is_hdf5(first_bytes(path, "a caffemodel")) else wire.read_message(path)
+    new, old = schema.LayerParameter, schema.V1LayerParameter
     for layer in wire.contents(net, schema.NetParameter.LAYER_FIELD_NUMBER):
         yield StoredLayer(text(layer, new.NAME_FIELD_NUMBER), text(layer, new.TYPE_FIELD_NUMBER), layer)
     for layer in wire.contents(net, schema.NetParameter.LAYERS_FIELD_NUMBER):

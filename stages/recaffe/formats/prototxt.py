@@ -3,6 +3,7 @@
 import ast
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ def read_net(
 ) -> schema.NetParameter:
     """A text or binary definition, upgraded. An error for unknown fields also lists the unknown layer types.
 
-    With `until`, it ends at the last layer that makes one of those blobs. What follows may be anything.
+    With `until`, it has only the layers that lead to those blobs. What follows the last of them may be anything.
     """
     net = schema.NetParameter()
     if is_text(first_bytes(path, "a net's prototxt")):
@@ -39,6 +40,8 @@ def read_net(
         _cut_after(until, net, path)
     with located(path):
         upgrade_net(net)
+    if until:
+        _keep_sources(until, net)
     if not net.layer:
         raise FormatError(f"{path} has no layers. Give a net's whole prototxt.")
     return net
@@ -102,11 +105,16 @@ def _parse(path: PathLike, message: Message, known_types: Collection[str] | None
         first = findings.unknown[0]
         raise FormatError(f"{path}:{first.line}: found the unknown {first.what}, and no {kind}. Check the path.")
     unknown_types = [
-        text.Unknown(line, f'layer type "{layer.type}"', layer)
+        text.Unknown(line, f'layer type "{layer.type}"{nearest_type(layer.type, known_types)}', layer)
         for line, layer in findings.layers
         if known_types and isinstance(layer.type, str) and layer.type not in known_types
     ]
-    raise _refusal(path, sorted(unknown_types + findings.unknown, key=lambda unknown: unknown.line))
+    remedy = UNKNOWN_REMEDY if unknown_types else "Check the spelling, and fill in any placeholder."
+    raise _refusal(path, sorted(unknown_types + findings.unknown, key=lambda unknown: unknown.line), remedy)
+
+
+def nearest_type(kind: str, known: Collection[str]) -> str:
+    return "".join(f' (did you mean "{name}"?)' for name in get_close_matches(kind, known, n=1, cutoff=0.85))
 
 
 def _cut_after(blobs: Sequence[str], net: Any, path: PathLike) -> int:
@@ -123,6 +131,15 @@ def _cut_after(blobs: Sequence[str], net: Any, path: PathLike) -> int:
     return dropped
 
 
+def _keep_sources(blobs: Sequence[str], net: schema.NetParameter) -> None:
+    needed = set(blobs)
+    for position, layer in reversed(list(enumerate(net.layer))):
+        if needed.isdisjoint(layer.top):
+            del net.layer[position]
+        else:
+            needed.update(layer.bottom)
+
+
 def _parse_binary(path: PathLike, net: schema.NetParameter) -> None:
     try:
         net.ParseFromString(bytes(wire.read_message(path)))
@@ -132,7 +149,9 @@ def _parse_binary(path: PathLike, net: schema.NetParameter) -> None:
         raise FormatError(f"{path} is neither text nor a whole binary net. Give a net's prototxt, saved as UTF-8.")
     layers = (*net.layer, *net.layers)
     if unknown := [text.Unknown(0, what, layer) for layer in layers for what in _unknown_numbers(layer)]:
-        raise _refusal(path, unknown)
+        if any(layer.blobs for layer in layers):
+            raise FormatError(f"{path} is a caffemodel, where a prototxt belongs. Check the order of the arguments.")
+        raise _refusal(path, unknown, "A fork's binary definition cannot be read. Give its prototxt.")
 
 
 def _unknown_numbers(message: Any) -> Iterator[str]:
@@ -144,7 +163,7 @@ def _unknown_numbers(message: Any) -> Iterator[str]:
                 yield from _unknown_numbers(inner)
 
 
-def _refusal(path: PathLike, unknown: list[text.Unknown]) -> FormatError:
+def _refusal(path: PathLike, unknown: list[text.Unknown], remedy: str) -> FormatError:
     """One line for each unknown thing, at its first use, with all the layers that use it."""
     uses = defaultdict(list)
     for use in unknown:
@@ -154,7 +173,7 @@ def _refusal(path: PathLike, unknown: list[text.Unknown]) -> FormatError:
         names = dict.fromkeys(f'"{text.layer_name(use.layer)}"' for use in found if use.layer is not None)
         place = f"{path}:{found[0].line}" if found[0].line else path
         lines.append(f"  {place}: {what}" + (f", in layer {', '.join(names)}" if names else ""))
-    lines.append(UNKNOWN_REMEDY)
+    lines.append(remedy)
     return FormatError("\n".join(lines))
 
 

@@ -111,7 +111,9 @@ class _Parser:
             self._read_block(message, descriptor, depth)
         elif descriptor is None:
             self._skip_scalar()
-        elif descriptor.type in (descriptor.TYPE_STRING, descriptor.TYPE_BYTES):
+        elif descriptor.type == descriptor.TYPE_BYTES:
+            self._fail(f"{descriptor.name} is for binary files. Keep weights in a caffemodel.")
+        elif descriptor.type == descriptor.TYPE_STRING:
             _store(message, descriptor, self._read_string())
         else:
             sign = "-" if self._accept("-") else ""

@@ -16,6 +16,8 @@ Weights = Mapping[str, Sequence[np.ndarray]]
 
 _SLASH = "%2F"
 """Stands for "/" in the name of an HDF5 group. Caffe cannot read such layers back from HDF5 at all."""
+_DEFINITION, _OPEN_TYPES = "definition", ("BN", "Crop")
+"""The options of these layers say what the weights mean, so HDF5 keeps the net too, where Caffe does not look."""
 _DEFINITION_BYTES = 1 << 22
 """Room for all in a file that is not an array."""
 
@@ -42,20 +44,35 @@ def write_weights(path: PathLike, net: schema.NetParameter, weights: Weights, di
             _write_hdf5(file.create_group("data"), net, weights)
             if diffs:
                 _write_hdf5(file.create_group("diff"), net, diffs, shared_once=False)
+            if any(layer.type in _OPEN_TYPES for layer in net.layer):
+                file[_DEFINITION] = np.frombuffer(
+                    schema.NetParameter(layer=map(_bare, net.layer)).SerializeToString(), np.uint8
+                )
         return
     pieces: wire.Pieces = [schema.NetParameter(name=net.name).SerializeToString()]
     for layer in net.layer:
-        bare = schema.LayerParameter()
-        bare.CopyFrom(layer)
-        bare.type = layer.written_type or layer.type
-        for field in "blobs", "written_type":
-            bare.ClearField(field)
-        content: wire.Pieces = [bare.SerializeToString()]
+        content: wire.Pieces = [_bare(layer).SerializeToString()]
         for index, array in enumerate(weights.get(layer.name, ())):
             blob = wire.array_pieces(array, diffs[layer.name][index] if diffs else None)
             content += wire.nested(layer.BLOBS_FIELD_NUMBER, blob)
         pieces += wire.nested(net.LAYER_FIELD_NUMBER, content)
     wire.write_message(path, pieces)
+
+
+def _bare(layer: schema.LayerParameter) -> schema.LayerParameter:
+    """Without blobs, and under the type that its prototxt has."""
+    bare = schema.LayerParameter()
+    bare.CopyFrom(layer)
+    bare.type = layer.written_type or layer.type
+    for field in "blobs", "written_type":
+        bare.ClearField(field)
+    return bare
+
+
+def stored_definition(path: PathLike) -> memoryview:
+    """Of an HDF5 file, as a serialised net. Caffe's own have none."""
+    with hdf5.reading(path, "a caffemodel") as file:
+        return memoryview(file[_DEFINITION][()].tobytes() if _DEFINITION in file else b"")
 
 
 def check_saveable(path: PathLike, values: int) -> None:

@@ -16,7 +16,7 @@ from recaffe.layers.layer import Context
 from recaffe.net.definition import check_deployable, for_state, net_state, read_definition
 from recaffe.net.network import Network
 
-_RENAME = "Rename the layer to train it afresh."
+_RENAME = "Check that the two files belong together. Rename the layer to train it afresh."
 _TRANSPLANT = (
     "They have as many values. To copy those, as from an InnerProduct to a Convolution, open the file with its own "
     "prototxt and call surgery.transplant(new_net, old_net)."

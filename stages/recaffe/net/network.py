@@ -152,13 +152,16 @@ class Network(nn.Module):
         }
 
     def save(self, path: PathLike) -> None:
-        write_weights(path, self.definition, self.weights())
+        weights = self.weights()
+        self.doubts.check_folded()  # The new file would pass for folded.
+        write_weights(path, self.definition, weights)
 
     def share_with(self, other: "Network") -> None:
         """From now on, uses the blobs of the other net's layers of the same names."""
         theirs = {layer.name: layer.blobs for layer in other.layers if layer.blobs}
         replacements = {}
         self.adapt_to(theirs)
+        self.doubts.follow(other.doubts)
         for layer in self.layers:
             blobs = theirs.get(layer.name, layer.blobs)
             ours, found = (", ".join(shape_text(blob.shape) for blob in group) for group in (layer.blobs, blobs))
@@ -170,7 +173,7 @@ class Network(nn.Module):
                 replacements.update({id(old): new for old, new in zip(layer.blobs, blobs, strict=True)})
         for layer in self.layers:
             layer.hold([replacements.get(id(blob), blob) for blob in layer.blobs])
-        self.stored_blobs, self.doubts.lender = self._distinct_blobs(), other.doubts
+        self.stored_blobs = self._distinct_blobs()
         self._plans.clear()
 
     def adapt_to(self, weights: Mapping[str, Sequence[np.ndarray | Tensor]]) -> None:

@@ -216,7 +216,7 @@ class Net:
         return [*neighbours[layer], *([layer] if layer in self.blobs else [])]
 
     def _known(self, names: Iterable[str] | None) -> list[str]:
-        return [self.network.value(name).blob for name in names or ()]
+        return [self.network.value(name).blob for name in ([names] if isinstance(names, str) else names or ())]
 
     def _fill(self, field: str, kind: str, names: list[str], arrays: Mapping[str, Any]) -> None:
         if arrays.keys() != set(names):
@@ -262,4 +262,9 @@ def _copies(arrays: Arrays) -> Arrays:
 
 def _joined(batches: list[Arrays], inputs: Mapping[str, np.ndarray]) -> Arrays:
     count = len(next(iter(inputs.values())))
+    for name, first in batches[0].items():
+        if any(batch[name].shape[1:] != first.shape[1:] for batch in batches):
+            raise NetError(
+                f'"{name}" has another shape in each batch, so they cannot be joined. Call forward for each.'
+            )
     return {name: np.concatenate([batch[name] for batch in batches])[:count] for name in batches[0]}

@@ -60,7 +60,7 @@ def run_stage(script: str, build: Build) -> None:
     places, stage = Places(Path(script).resolve().parents[1]), Path(script).stem
     root = places.root
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us.
-    atexit.register(gc.freeze)  # Python would spend seconds on torch's and MLflow's objects before it exits.
+    atexit.register(_skip_last_collection)
     with _reported(), ExitStack() as stack, config.explained():
         check_workspace(root)
         if stage not in STAGES:
@@ -159,3 +159,9 @@ def _run_alone(job: Job, stage: str, build: Build) -> None:
         print(f"The outputs are in {shown(job.folder)}")
         if stage not in SCORED:
             catch_up(job.places.project)
+
+
+def _skip_last_collection() -> None:
+    """Python would spend seconds on torch's and MLflow's objects. But Triton, which timm brings, reports its own."""
+    if "triton" not in sys.modules:
+        gc.freeze()

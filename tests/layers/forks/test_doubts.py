@@ -18,6 +18,7 @@ from recaffe.layers.forks.crops import derived_offsets
 from recaffe.net.definition import read_definition
 from recaffe.net.loading import load_weights
 from recaffe.net.network import Network
+from recaffe.segmentation.models.custom import custom
 from tests.layers.forks.running import net_of, normal
 
 PADDED = """layer { name: "conv" type: "Convolution" bottom: "x" top: "conv"
@@ -138,3 +139,22 @@ def test_enets_published_snapshot_is_known_for_one(corpus):
     folder = corpus / "fork-models/enet-cityscapes-unmerged"
     assert main(["export", str(folder / "deploy.prototxt"), str(folder / "weights.caffemodel"), "--out", "x.onnx"]) == 1
     assert not Path("x.onnx").exists()
+
+
+def test_a_snapshot_cannot_reach_the_deploy_net_by_another_way(segnet):
+    learning = caffe.Net("train.prototxt", caffe.TEST, weights="seg_iter_5.caffemodel")
+    learning.save_hdf5("snapshot.h5")
+    with pytest.raises(NetError, match="is a training snapshot"):
+        caffe.Net("deploy.prototxt", caffe.TEST, weights="snapshot.h5").forward()
+    with pytest.raises(NetError, match="is a training snapshot"):
+        caffe.Net("deploy.prototxt", caffe.TEST, weights="seg_iter_5.caffemodel").save("again.caffemodel")
+    with pytest.raises(NetError, match="shares its weights with one in LEARN mode"):
+        caffe.Net("deploy.prototxt", caffe.TEST).share_with(learning)
+
+
+def test_folded_weights_are_not_folded_or_normalised_again(segnet, capsys):
+    assert main(["fold_statistics", "train.prototxt", "seg_iter_5_deploy.caffemodel", "twice.caffemodel"]) == 1
+    assert "folded in already" in capsys.readouterr().err
+    for weights, normalises in ("seg_iter_5.caffemodel", True), ("seg_iter_5_deploy.caffemodel", False):
+        for prototxt in "train.prototxt", "deploy.prototxt":
+            assert any(x.type == "BatchNorm" for x in custom(prototxt, 2, weights=weights).layer) == normalises

@@ -80,3 +80,8 @@ def test_a_net_runs_and_exports_up_to_a_blob_before_a_layer_that_we_lack():
         "coarse"
     ].shape == (1, 2, 2, 2)
     assert main(["export", "net.prototxt", "net.caffemodel", "--until", "coarse", "--out", "net.onnx"]) == 0
+
+
+def test_until_keeps_only_what_leads_to_its_blob():
+    net_of(conv("a", 2) + conv("b", 2) + conv("c", 2), data=(1, 3, 8, 8))
+    assert caffe.Net("net.prototxt", caffe.TEST, until="b").forward("b").keys() == {"b"}

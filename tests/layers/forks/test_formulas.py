@@ -258,6 +258,7 @@ def test_proposals_are_clipped_anchors_without_small_or_overlapping_ones():
         ("Permute", "permute_param { order: [1, 1] }", "at most once"),
         ("ShuffleChannel", "shuffle_channel_param { group: 2 }", "divisor"),
         ("CropCenter", "crop_center_param { crop_size: 1 }", "each axis"),
+        ("SoftmaxWithLoss", "loss_param { class_weighting: [1, 2, 3] }", "without weight_by_label_freqs"),
         ("BN", "bn_param { bn_mode: LEARN frozen: true }", "both SegNet's"),
         ("Python", spatial_dropout("TEST").replace("0.2", "a"), "cannot take"),
     ],

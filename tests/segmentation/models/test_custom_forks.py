@@ -55,6 +55,13 @@ NETS = {
     + conv("image", "a", "kernel_size: 3 stride: 2")
     + conv("a", "out", "kernel_size: 3 dilation: 4"),
 }
+OVERHANG = (
+    given(64)
+    + conv("image", "a", "kernel_size: 3")
+    + layer("Pooling", "a", "p", "kernel_size: 2 stride: 2")
+    + layer("Deconvolution", "p", "out", "num_output: 4 kernel_size: 4 stride: 2 pad: 1")
+)
+"""At odd sizes its last window overhangs, so that it seems to lose less on one side than it does."""
 
 
 @pytest.fixture(params=NETS)
@@ -79,9 +86,11 @@ def test_it_learns_and_its_saved_model_scores_as_training_did(prototxt, dataset,
         assert [each.name for each in onnxruntime.InferenceSession(tmp_path / "model.onnx").get_outputs()] == ["score"]
 
 
-@pytest.mark.parametrize("name", ["DeepLab", "U-Net", "Dilation"])
+@pytest.mark.parametrize("name", ["DeepLab", "U-Net", "Dilation", "Overhang"])
 def test_scores_are_centred_on_their_pixels(name, tmp_path):
-    (path := tmp_path / "net.prototxt").write_text(NETS[name].replace("pooling_param {", "pooling_param { pool: AVE"))
+    (path := tmp_path / "net.prototxt").write_text(
+        (NETS | {"Overhang": OVERHANG})[name].replace("pooling_param {", "pooling_param { pool: AVE")
+    )
     net = Network(custom(path, 4))
     for blob in net.stored_blobs:
         blob.assign(torch.full(blob.shape, float(blob.ndim > 1)))
@@ -118,3 +127,11 @@ def test_weights_that_have_decayed_to_dust_start_as_zeros(dataset, tmp_path):
     np.testing.assert_array_equal(
         read_weights(start / "model.caffemodel")["a"][0], np.maximum(kernels, 1e-6) * (kernels > 1e-9)
     )
+
+
+def test_weights_from_a_data_layer_without_a_mean_keep_none(dataset, tmp_path):
+    source = 'layer { name: "in" type: "DenseImageData" top: "raw" top: "label" }\n'
+    (path := tmp_path / "net.prototxt").write_text(source + NETS["U-Net"].partition("\n")[2])
+    write_weights(weights := tmp_path / "old.caffemodel", read_net(path), {"a": [np.ones((4, 3, 5, 5)), np.zeros(4)]})
+    start = prepared(dataset, tmp_path / "start", ModelConfig("custom", "custom", str(weights), prototxt=str(path)))
+    assert json.loads((start / "model.json").read_text())["mean"] == [0, 0, 0]

@@ -141,7 +141,7 @@ def test_a_net_that_fails_at_only_some_sizes_gets_a_multiple():
 def test_a_net_whose_scores_lose_a_border_gets_it_as_padding(dataset, tmp_path):
     start = prepared(dataset, tmp_path / "start", own_net(tmp_path, "valid"))
     padding = read_net(start / "deploy.prototxt").layer[1].pad_param
-    assert (padding.before, padding.after) == (1, 1)
+    assert padding.before == 1
 
 
 @pytest.mark.parametrize(

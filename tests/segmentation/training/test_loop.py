@@ -18,11 +18,12 @@ from recaffe.formats.weights import read_weights, write_weights
 from recaffe.net.loading import load_weights
 from recaffe.net.network import outline
 from recaffe.segmentation.config import LossConfig
+from recaffe.segmentation.model_folder import ModelCard
 from recaffe.segmentation.models import architectures
 from recaffe.segmentation.prediction.segmenter import Segmenter
 from recaffe.segmentation.scoring.confusion import Scores
 from recaffe.segmentation.training import loop as training
-from recaffe.segmentation.training.recipe import learning_net
+from recaffe.segmentation.training.recipe import learning_net, train_net
 from recaffe.solver.rules import is_narrow_convolution
 from recaffe.solver.solver import Solver
 from tests.segmentation.small import Recorder, recipe, trained
@@ -269,3 +270,15 @@ def test_muon_leaves_a_classifier_to_adamw_however_many_classes_it_has():
     net = outline(learning_net(plan, source, deploy, [1] * 20, ignore_label=255))
     by_muon = {layer.name for layer in net.layers if layer.blobs and is_narrow_convolution(layer.blobs[0])}
     assert "decoder4.mix" in by_muon and by_muon.isdisjoint({"classifier", "detail_classifier"})
+
+
+@pytest.mark.parametrize(("asked", "is_kept"), [(0, True), (128, True), (400, False)])
+def test_a_crop_that_would_be_mostly_padding_shrinks(asked, is_kept, dataset, start):
+    plan, data = recipe(), Dataset(dataset)
+    plan.augment.crop_size = asked
+    net = train_net(plan, read_net(start / "deploy.prototxt"), ModelCard.read(start), data)
+    side, longest = (
+        net.layer[0].segmentation_data_param.crop_size,
+        max(max(label.shape) for _, label in map(data.splits["train"].__getitem__, range(12))),
+    )
+    assert side == asked if is_kept else 32 <= side <= longest

@@ -1,5 +1,6 @@
 """What a prototxt leaves open, and its caffemodel may settle. A net does not run while it could be silently wrong."""
 
+import logging
 from collections.abc import Sequence
 
 import torch
@@ -7,7 +8,7 @@ import torch
 from recaffe.errors import NetError, listed
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
-from recaffe.formats.origins import crops_were_derived, layers_with_batch_statistics
+from recaffe.formats.origins import crops_were_derived, were_folded
 from recaffe.layers.forks.crops import derived_offsets, is_bare
 from recaffe.layers.forks.lowering import settle_crops
 from recaffe.layers.forks.normalisation import BN
@@ -35,23 +36,44 @@ class Doubts:
         self._crops = open_crops(definition)
         self._derives: bool | None = None
         self._unfolded: tuple[PathLike, BN, torch.Tensor] | None = None
-        self.lender: Doubts | None = None
-        """Of the net whose weights this one shares."""
+        self._lender: Doubts | None = None
 
     def hear(self, path: PathLike) -> None:
         """Once the weights of this file are in the net."""
         if self._crops and (derives := crops_were_derived(path, self._crops)) is not None:
             self._settle(derives)
-        folded = [layer for layer in self._layers if isinstance(layer, BN) and layer.is_segnet and layer.is_affine]
-        if folded and (raw := layers_with_batch_statistics(path)):
-            # A script may yet fold them, as SegNet's own does.
-            self._unfolded = next(((path, x, x.blobs[0].detach().clone()) for x in folded if x.name in raw), None)
+        segnets = [layer for layer in self._layers if isinstance(layer, BN) and layer.is_segnet]
+        stored = were_folded(path) if segnets else {}
+        for layer in segnets:
+            if stored.get(layer.name) is False and layer.is_affine:  # A script may yet fold them, as SegNet's own does.
+                self._unfolded = path, layer, layer.blobs[0].detach().clone()
+                return
+            if stored.get(layer.name) and layer.needs_folding:
+                logging.getLogger("recaffe").warning(
+                    f"{layer.place} is in LEARN mode, but {path} has its statistics folded in. "
+                    "Until it is trained anew, the net gives other results than the deploy net."
+                )
+                return
+
+    def follow(self, lender: "Doubts") -> None:
+        """When the net begins to share the weights of another."""
+        learning = {layer.name for layer in lender._layers if isinstance(layer, BN) and layer.needs_folding}
+        for layer in self._layers:
+            if isinstance(layer, BN) and layer.is_affine and layer.name in learning:
+                raise NetError(
+                    f"{layer.place} is in INFERENCE mode, but shares its weights with one in LEARN mode, where they "
+                    "mean something else. Use LEARN in both."
+                )
+        self._lender = lender
 
     def check(self) -> None:
         if self._crops:
-            if not self.lender or self.lender._derives is None:
+            if not self._lender or self._lender._derives is None:
                 raise undecided(self._crops, self._source)
-            self._settle(self.lender._derives)
+            self._settle(self._lender._derives)
+        self.check_folded()
+
+    def check_folded(self) -> None:
         if self._unfolded:
             path, layer, loaded = self._unfolded
             if torch.equal(layer.blobs[0], loaded):

@@ -64,6 +64,10 @@ def _lowered_type(layer: schema.LayerParameter, types: set[str]) -> str | None:
             return "ForkDropout"
         case "SoftmaxWithLoss" if layer.loss_param.weight_by_label_freqs:
             return "WeightedSoftmaxWithLoss"
+        case "SoftmaxWithLoss" if layer.loss_param.class_weighting and not layer.loss_param.HasField(
+            "weight_by_label_freqs"
+        ):
+            raise NetError("has class_weighting, which SegNet ignores without weight_by_label_freqs: true. Add that.")
         case "SigmoidCrossEntropyLoss" if "ImageLabelmapData" in types:
             return "BalancedSigmoidCrossEntropyLoss"
         case "Python":

@@ -9,13 +9,13 @@ from torch import Tensor
 
 from recaffe.errors import NetError, shape_text
 from recaffe.formats import schema
+from recaffe.formats.origins import SEGNET_OPTIONS
 from recaffe.layers.blob import owner_of
 from recaffe.layers.layer import BlobSpec, Pointwise, Shape, Tops, axis_of
 from recaffe.layers.registry import register
 
 SEGNET_EPS = 1e-9
 PSPNET_OPTIONS = ("slope_filler", "bias_filler", "momentum", "eps", "frozen")
-SEGNET_OPTIONS = ("scale_filler", "shift_filler", "bn_mode")
 
 
 class ScaledNorm(Pointwise):

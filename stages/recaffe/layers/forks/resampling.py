@@ -47,6 +47,12 @@ class Interp(Layer):
             raise NetError(f"leaves nothing of {shape_text(bottom)}. Check its size and pads.")
         return [(*bottom[:2], *size)]
 
+    def geometry(self) -> tuple[Geometry, ...] | None:
+        param = self.param
+        if param.HasField("height") or self.spec.bottom[1:] or min(param.zoom_factor, param.shrink_factor) < 1:
+            return None
+        return (Geometry(Fraction(param.shrink_factor, param.zoom_factor), Fraction(-param.pad_beg)),) * 2
+
     def forward(self, x: Tensor, *reference: Tensor) -> Tensor:
         kept, size = (
             slice(-self.param.pad_beg, self.param.pad_end or None),

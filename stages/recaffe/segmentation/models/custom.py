@@ -13,6 +13,8 @@ from recaffe.formats import schema
 from recaffe.formats.blobs import read_blob
 from recaffe.formats.files import PathLike
 from recaffe.formats.prototxt import parse_param_str
+from recaffe.layers.forks.pair_data import PairFeeding
+from recaffe.layers.image_data import ImageFeeding
 from recaffe.layers.layer import Shape, place_of
 from recaffe.layers.registry import traits
 from recaffe.net.definition import check_deployable, for_state, net_state, read_definition
@@ -72,6 +74,11 @@ def named_mean(path: PathLike, locate: Callable[[str], Path] = Path) -> list[flo
         except FormatError as error:
             raise FormatError(f"{place_of(source, path)} names a mean file. {error} Or set model.mean.") from None
     return means * CHANNELS if len(means) == 1 else means or None
+
+
+def reads_plain_images(path: PathLike) -> bool:
+    """Whether its data layer would name any mean that it took away."""
+    return issubclass(traits(_main_branch(_training_net(path), path)[0]), ImageFeeding | PairFeeding)
 
 
 def _training_net(path: PathLike) -> schema.NetParameter:

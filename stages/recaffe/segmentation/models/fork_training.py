@@ -2,10 +2,10 @@
 
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
-from recaffe.formats.origins import crops_were_derived, layers_with_batch_statistics
+from recaffe.formats.origins import SEGNET_OPTIONS, crops_were_derived, were_folded
 from recaffe.layers.forks.doubts import open_crops, undecided
 from recaffe.layers.forks.lowering import settle_crops
-from recaffe.layers.forks.normalisation import SEGNET_EPS, SEGNET_OPTIONS
+from recaffe.layers.forks.normalisation import SEGNET_EPS
 from recaffe.segmentation.models.parts import STATISTICS_FRACTION
 
 
@@ -14,14 +14,16 @@ def make_deployable(net: schema.NetParameter, path: PathLike, weights: str | Non
         if (derives := crops_were_derived(weights, crops) if weights else None) is None:
             raise undecided(crops, path)
         settle_crops(net, derives, path)
-    from_batches = layers_with_batch_statistics(weights) if weights and any(x.type == "BN" for x in net.layer) else ()
+    folded = were_folded(weights) if weights and any(layer.type == "BN" for layer in net.layer) else {}
     layers = []
     for layer in net.layer:
         if layer.HasField("dropout_param"):
             layer.dropout_param.ClearField("sample_weights_test")  # A prediction must repeat.
-        is_segnet = any(map(layer.bn_param.HasField, SEGNET_OPTIONS))
-        if layer.name in from_batches or (is_segnet and layer.bn_param.bn_mode == schema.BNParameter.LEARN):
-            layers.append(_split_off_statistics(layer))
+        if any(map(layer.bn_param.HasField, SEGNET_OPTIONS)):  # The weights know better than the prototxt.
+            if not folded.get(layer.name, layer.bn_param.bn_mode == schema.BNParameter.INFERENCE):
+                layers.append(_split_off_statistics(layer))
+            layer.bn_param.bn_mode = schema.BNParameter.INFERENCE
+            del layer.top[1:]
         layers.append(schema.LayerParameter.FromString(layer.SerializeToString()))
     del net.layer[:]
     net.layer.extend(layers)
@@ -35,6 +37,5 @@ def _split_off_statistics(layer: schema.LayerParameter) -> schema.LayerParameter
     statistics = schema.LayerParameter(
         name=name, type="BatchNorm", bottom=layer.bottom, top=[top], batch_norm_param=options
     )
-    layer.bottom[0], layer.bn_param.bn_mode = top, schema.BNParameter.INFERENCE
-    del layer.top[1:]
+    layer.bottom[0] = top
     return statistics

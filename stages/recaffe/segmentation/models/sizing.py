@@ -1,11 +1,13 @@
 """Making a user's net give scores of its input's size, whatever sizes its prototxt was written for."""
 
+import math
 from collections.abc import Iterator
 from functools import cache
 
 from recaffe.errors import NetError
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
+from recaffe.layers.forks.crops import placed
 from recaffe.layers.forks.resampling import Interp
 from recaffe.layers.layer import Layer, Shape
 from recaffe.layers.pooling import AVE, Pooling
@@ -70,7 +72,7 @@ def _pool_into_bins(spec: schema.LayerParameter, rows: int, columns: int) -> Non
 def padding_and_zoom(net: schema.NetParameter, path: PathLike) -> tuple[int, int, int]:
     """Pixels to add before and after the image, and the zoom with which the scores then cover it from its first pixel.
 
-    A net loses as much on one side as on the other. Many take only some sizes, such as 8k + 1.
+    Many nets take only some sizes, such as 8k + 1.
     """
     built = outline(net, path)
 
@@ -92,9 +94,17 @@ def padding_and_zoom(net: schema.NetParameter, path: PathLike) -> tuple[int, int
         for start in range(period):
             lost = {side - (scores(side) - 1) * zoom - 1 if scores(side) else -1 for side in sides[start::period]}
             if len(lost) == 1 and (border := lost.pop()) >= 0:
-                fits.append((border, border + (start - border) % period))
+                fits.append((border, start))
         if fits:
-            border, added = min(fits)
-            return border // 2, added - border // 2, zoom
+            border, start = min(fits)
+            before = _first_score(net, otherwise=border // 2)
+            least = max(border, before)
+            return before, least + (start - least) % period - before, zoom
         period *= 2
     raise NetError(f"{path} gives scores that reach beyond the image. Crop them to it.")
+
+
+def _first_score(net: schema.NetParameter, otherwise: int) -> int:
+    """The column of the image on which it is centred, if the layers' geometry tells."""
+    *_, (_, _, (origin, (_, across))) = placed(net)
+    return max(math.floor(across.offset), 0) if origin == 0 else otherwise

@@ -96,7 +96,11 @@ def _input_mean(
         mean, origin = source.mean, "the weights"
     elif model.architecture == "custom" and (named := custom.named_mean(str(model.prototxt), locate)):
         mean, origin = named, "the net's data layer"
+    elif model.architecture == "custom" and model.weights and custom.reads_plain_images(str(model.prototxt)):
+        mean, origin = [0] * CHANNELS, "the net's data layer, which has none"
     else:
+        if model.weights:
+            print(f"Nothing says which mean {model.weights} was trained with. If you know it, set model.mean.")
         return dataset_mean, "the dataset"
     if len(mean) == len(dataset_mean):
         return list(mean), origin

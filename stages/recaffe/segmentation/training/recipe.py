@@ -1,5 +1,6 @@
 """From the settings of a run to the net and solver that carry it out."""
 
+import math
 import os
 import statistics
 from dataclasses import asdict
@@ -18,6 +19,7 @@ from recaffe.segmentation.models.probing import heads
 from recaffe.solver.config import SolverConfig
 
 FAR_FASTER = 3
+SAMPLED_SIZES, LEAST_CROP = 9, 32
 
 
 def solver_parameter(recipe: Recipe, train_net: schema.NetParameter, snapshots: Path) -> schema.SolverParameter:
@@ -38,12 +40,23 @@ def train_net(recipe: Recipe, deploy: schema.NetParameter, card: ModelCard, data
     data |= {"folds": recipe.folds, "fold": recipe.fold} if recipe.folds else {}
     data |= {"downscale": card.downscale} if card.downscale > 1 else {}
     del data["function"]
-    if recipe.augment.crop_size is None:
-        data["crop_size"] = own_crop(deploy) or USUAL_CROP
+    wanted = own_crop(deploy) or USUAL_CROP if recipe.augment.crop_size is None else recipe.augment.crop_size
+    data["crop_size"] = _filled_crop(wanted, dataset, card.downscale)
     source = schema.LayerParameter(
         name="data", type="SegmentationData", top=["data", "true_label"], segmentation_data_param=data
     )
     return learning_net(recipe, source, deploy, _class_weights(recipe, dataset), dataset.ignore_label)
+
+
+def _filled_crop(side: int, dataset: Dataset, downscale: int) -> int:
+    """A smaller one if a typical image would not fill half of it. BatchNorm would learn the padding's statistics."""
+    split = dataset.splits["train"]
+    sizes = [split.label(index).shape for index in range(0, len(split), math.ceil(len(split) / SAMPLED_SIZES))]
+    typical = np.ceil(np.median(sizes, axis=0) / downscale)
+    if 2 * np.minimum(typical, side).prod() >= side**2 or (smaller := max(int(typical.min()), LEAST_CROP)) >= side:
+        return side
+    print(f"Crops are {smaller}×{smaller}, as the images would fill less than half of {side}×{side}", flush=True)
+    return smaller
 
 
 def own_crop(deploy: schema.NetParameter) -> int:

@@ -53,7 +53,7 @@ class Fit:
             f"  Scale: the net sees the images {size}, as {self.scale.reason}.\n"
             f"  Schedule: {schedule.max_iter:,} iterations of {self.batches.batch_size} crops of "
             f"{self.crop_size}×{self.crop_size}, about {schedule.minutes:.2g} minutes on this {hardware}. "
-            "--minutes changes that."
+            "--minutes changes that, beyond the time for starting and for scoring val once."
         )
 
     def params_text(self, template: str, dataset: str) -> str:
@@ -89,6 +89,10 @@ def presets_for(model: str) -> Config:
         choice = ["model=timm", f"model.weights='{model}'"]
     elif model in (known := _model_presets()):
         choice = [f"model={model}"]
+    elif model == "custom":
+        raise ConfigError(
+            "--model custom needs your prototxt. Pass --model tiny, and then name your net in params.yaml."
+        )
     else:
         raise ConfigError(f'--model is "{model}". {suggestion(model, known)} Or give {HUB_PREFIX}timm/NAME.')
     return typed(compose(template_root(), [*choice, "solver=auto"]))
