@@ -94,13 +94,13 @@ def test_scores_are_centred_on_their_pixels(name, tmp_path):
     net = Network(custom(path, 4))
     for blob in net.stored_blobs:
         blob.assign(torch.full(blob.shape, float(blob.ndim > 1)))
-    x = torch.zeros(1, 3, 64, 96)
-    x[..., 28:37, 44:53] = 1
-    weights = net({"data": x})["score"][0, 0].detach()
-    centre = [
-        float(weights.sum(1 - axis) @ torch.arange(size).float() / weights.sum()) for axis, size in enumerate((64, 96))
-    ]
-    assert centre == pytest.approx([32, 48], abs=0.01)
+    x = torch.zeros(4, 3, 64, 96)
+    for phase in range(4):  # One pixel at each place within the coarsest stride.
+        x[phase, :, 30 + phase, 46 + phase] = 1
+    weights = net({"data": x})["score"][:, 0].detach()
+    weights = (weights / weights.sum((1, 2), keepdim=True)).mean(0)
+    centre = [float(weights.sum(1 - axis) @ torch.arange(size).float()) for axis, size in enumerate((64, 96))]
+    assert centre == pytest.approx([31.5, 47.5], abs=0.01)
 
 
 @pytest.mark.parametrize(
