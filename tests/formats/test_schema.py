@@ -7,7 +7,7 @@ from grpc_tools import protoc
 from recaffe.errors import FormatError, OutputError
 from recaffe.formats import schema
 from recaffe.formats.blobs import read_blob, write_blob
-from recaffe.formats.files import output_folder, read_json, write_json
+from recaffe.formats.files import FORMAT_VERSION, output_folder, read_json, write_json
 
 FOLDER = Path(schema.__file__).parent
 
@@ -27,7 +27,7 @@ def test_a_mean_file_keeps_its_values_and_a_cut_one_is_refused(tmp_path):
 
 
 def test_json_of_a_later_format_asks_for_an_upgrade(tmp_path):
-    write_json(tmp_path / "a.json", {"format": 3})
+    write_json(tmp_path / "a.json", {"format": FORMAT_VERSION + 1})
     with pytest.raises(FormatError, match="Upgrade recaffe"):
         read_json(tmp_path / "a.json")
 

@@ -4,7 +4,7 @@ from google.protobuf import text_format
 from recaffe.errors import FormatError
 from recaffe.formats import schema
 from recaffe.formats.upgrades import upgrade_net, upgrade_solver
-from recaffe.layers.registry import LAYER_TYPES
+from recaffe.net.definition import known_types
 
 
 def net(text):
@@ -13,7 +13,7 @@ def net(text):
 
 def test_every_v1_type_becomes_a_registered_one():
     old = schema.NetParameter(layers=[{"type": number} for number in schema.V1LayerParameter.LayerType.values()[1:]])
-    assert {layer.type for layer in upgrade_net(old).layer} <= LAYER_TYPES.keys()
+    assert {layer.type for layer in upgrade_net(old).layer} <= known_types()
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from recaffe.net.network import Network, outline
 from tests.parity.harness import ask_caffe, assert_close
 from tests.parity.values import values
 
-NEED_FILES = {"Data", "HDF5Data", "ImageData", "WindowData", "Python"}
+NEED_FILES = {"Data", "HDF5Data", "ImageData", "WindowData", "Python", "ImageLabelmapData"}
 
 
 def nets_in(folder):
