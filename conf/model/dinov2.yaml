@@ -1,4 +1,4 @@
-# A vision transformer, pretrained without labels. It learns the most from few images, and predicts the slowest.
+# A vision transformer, pretrained without labels. It learns well from few images, and is slow to predict.
 name: dinov2
 architecture: timm
 encoder: vit_small_patch14_dinov2

@@ -1,4 +1,4 @@
-# A light skip decoder on MobileNetV3, pretrained on ImageNet. It is the smallest, and predicts the fastest.
+# A light skip decoder on MobileNetV3, pretrained on ImageNet.
 name: mobilenet
 architecture: timm
 encoder: mobilenetv3_large_100

@@ -125,6 +125,16 @@ def test_a_crashed_run_with_dropped_paths_resumes_to_the_same_bytes(kind, reques
     assert result(trained(settings, dataset, start, tmp_path / "broken")) == result(unbroken)
 
 
+@pytest.mark.pretend
+def test_a_transformer_learns_in_bfloat16_as_in_float32(transformer, dataset, device, tmp_path):
+    losses = []
+    for precision in "float32", "bfloat16":
+        settings = replace(plan(max_iter=2, snapshot=0), device=device.type, precision=precision)
+        out = trained(settings, dataset, transformer, tmp_path / precision)
+        losses.append([row["smoothed_loss"] for row in json.loads((out / "curves.json").read_text())])
+    np.testing.assert_allclose(*losses, rtol=0.02)
+
+
 def test_only_a_transformers_last_blocks_learn_and_none_by_muon(transformer, dataset, tmp_path):
     out = trained(
         replace(plan(max_iter=1), augment=replace(plan().augment, crop_size=None)), dataset, transformer, tmp_path

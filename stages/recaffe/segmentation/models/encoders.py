@@ -32,7 +32,7 @@ MOST_PATCHES = 16
 LEARNING_BLOCKS = 4
 """The last ones of a plain transformer. Small batches damage the others, and their gradients take time."""
 TRANSFORMER_RATE, LAYER_NORM_RATE, BATCH_NORM_RATE = 0.03, 0.25, 1
-"""Of an encoder's weights, by its kind. At four times its rate, DINOv2 ends worse than if it had stayed frozen."""
+"""Of an encoder's weights, by its kind. At four times its rate, DINOv2 scored worse than if it had stayed frozen."""
 STEM_WIDTH = 32
 
 

@@ -11,6 +11,7 @@ from recaffe.formats import schema
 from recaffe.formats.files import read_json, write_json
 from recaffe.layers.blob import without_dust
 from recaffe.layers.layer import Context
+from recaffe.layers.registry import traits
 from recaffe.net.interpolation import check_upsampling, interpolate_empty
 from recaffe.net.loading import transplant
 from recaffe.net.network import Network
@@ -158,7 +159,8 @@ def _settle_fillers(definition: schema.NetParameter, source: Pretrained) -> None
 
 def _hasten_fresh_heads(definition: schema.NetParameter, source: Pretrained) -> None:
     """Beside weights that have been trained, unless the net gives rates of its own."""
-    for layer in heads(definition):
+    *later, earliest = heads(definition)
+    for layer in earliest, *(layer for layer in later if traits(layer).makes_channels):
         options = layer.convolution_param
         if options.num_output and layer.name not in source.weights and not layer.param:
             layer.param.add(lr_mult=CLASSIFIER_RATE)

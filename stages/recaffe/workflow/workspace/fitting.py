@@ -5,6 +5,8 @@ import math
 import re
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from recaffe.data.sources.survey import Survey
 from recaffe.data.sources.survey.scale import Scale, choose_scale
 from recaffe.errors import ConfigError, suggestion
@@ -37,7 +39,7 @@ class Fit:
 
     def report(self) -> str:
         schedule, factor, hardware = self.schedule, self.scale.downscale, self.batches.hardware
-        why = "It learns the most from few labels. " * (self.model == MODEL)
+        why = "It learns well from few labels. " * (self.model == MODEL)
         caffe = (
             "Stock Caffe loads it."
             if self.loads_in_caffe
@@ -48,11 +50,11 @@ class Fit:
         return (
             "params.yaml chooses:\n"
             f"  Model: {self.model}. {why}On this {hardware} it predicts one of your images in about "
-            f"{self.image_seconds:.2g} s.\n"
+            f"{_rough(self.image_seconds)} s.\n"
             f"    {caffe}{other}\n"
             f"  Scale: the net sees the images {size}, as {self.scale.reason}.\n"
             f"  Schedule: {schedule.max_iter:,} iterations of {self.batches.batch_size} crops of "
-            f"{self.crop_size}×{self.crop_size}, about {schedule.minutes:.2g} minutes on this {hardware}. "
+            f"{self.crop_size}×{self.crop_size}, about {_rough(schedule.minutes)} minutes on this {hardware}. "
             "--minutes changes that, beyond the time for starting and for scoring val once."
         )
 
@@ -72,16 +74,21 @@ class Fit:
             "  model:",
             *([f"    weights: {json.dumps(self.model)}"] if is_address else []),
             f"    downscale: {self.scale.downscale} # The net sees the images this many times smaller, as {reason}.",
-            f"  solver: # Chosen to take about {schedule.minutes:.2g} minutes on a {self.batches.hardware}.",
+            f"  solver: # Chosen to take about {_rough(schedule.minutes)} minutes on a {self.batches.hardware}.",
             f"    max_iter: {schedule.max_iter} # About {self.passes} passes. Raise it while val improves.",
             f"    batch_size: {self.batches.batch_size}",
             f"    test_interval: {schedule.test_interval} # The best model by these scorings of val is kept.",
             f"    snapshot: {schedule.snapshot} # An interrupted run resumes from the last snapshot.",
-            f"    step_seconds: {self.step_seconds:.2g} # As timed. Training says so if its machine is far faster.",
+            f"    step_seconds: {_rough(self.step_seconds)} # As timed. Training says so if its machine is far faster.",
         ]
         if not self.has_own_crop:
             lines += ["  augment:", f"    crop_size: {self.crop_size} # Training sees squares of this side."]
         return head + "\n".join(lines) + "\n"
+
+
+def _rough(number: float) -> str:
+    """Two digits, with no exponent."""
+    return np.format_float_positional(number, precision=2, fractional=False, trim="-")
 
 
 def presets_for(model: str) -> Config:
