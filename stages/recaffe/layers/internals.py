@@ -36,3 +36,8 @@ def onednn_convolution(
     after = ("none", []) if slope is None else ("leaky_relu", [slope]) if slope else ("relu", [])
     settings = window.pad, window.stride, window.dilation, groups
     return torch.ops.mkldnn._convolution_pointwise(x, packed, bias, *settings, *after, "")
+
+
+def own_operator(name: str) -> object:
+    """What a trace holds for a function that `torch.library.custom_op` has registered as recaffe's."""
+    return getattr(torch.ops.recaffe, name).default

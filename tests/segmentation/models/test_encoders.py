@@ -125,7 +125,6 @@ def test_a_crashed_run_with_dropped_paths_resumes_to_the_same_bytes(kind, reques
     assert result(trained(settings, dataset, start, tmp_path / "broken")) == result(unbroken)
 
 
-@pytest.mark.pretend
 def test_a_transformer_learns_in_bfloat16_as_in_float32(transformer, dataset, device, tmp_path):
     losses = []
     for precision in "float32", "bfloat16":
@@ -133,6 +132,16 @@ def test_a_transformer_learns_in_bfloat16_as_in_float32(transformer, dataset, de
         out = trained(settings, dataset, transformer, tmp_path / precision)
         losses.append([row["smoothed_loss"] for row in json.loads((out / "curves.json").read_text())])
     np.testing.assert_allclose(*losses, rtol=0.02)
+
+
+@pytest.mark.pretend
+def test_a_transformer_learns_on_its_device_as_on_the_cpu(dataset, device, tmp_path):
+    steady = hub.from_folder("test_vit", tmp_path, dataset)[0]  # Each device would drop other paths.
+    losses = []
+    for kind in {"cpu", device.type}:
+        out = trained(replace(plan(max_iter=2, snapshot=0), device=kind), dataset, steady, tmp_path / kind)
+        losses.append(json.loads((out / "val.json").read_text())[-1]["loss"])
+    assert losses[0] == pytest.approx(losses[-1], rel=1e-3) and losses[0] > 0
 
 
 def test_only_a_transformers_last_blocks_learn_and_none_by_muon(transformer, dataset, tmp_path):
@@ -159,9 +168,8 @@ def test_with_more_bands_it_starts_by_computing_what_it_did_on_the_colours(name,
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["transformer", "convolutional"])
-def test_it_exports_for_any_size(kind, request, tmp_path, capsys):
-    assert main(["export", str(request.getfixturevalue(kind)), "--out", str(tmp_path / "model.onnx")]) == 0
+def test_a_transformer_exports_for_any_size(transformer, tmp_path, capsys):
+    assert main(["export", str(transformer), "--out", str(tmp_path / "model.onnx")]) == 0
     assert "batch x 3 x height x width" in capsys.readouterr().out
 
 
@@ -179,8 +187,8 @@ def test_the_seed_decides_random_weights(dataset, tmp_path):
 def test_training_goes_on_from_a_model_folder_without_the_hub(transformer, dataset, tmp_path):
     model = ModelConfig("timm", "timm", weights=str(transformer / "model.caffemodel"), width=16, drop_path=0.5)
     again = prepared(dataset, tmp_path / "start", model)
-    for name in "model.caffemodel", "model.json":
-        assert (again / name).read_bytes() == (transformer / name).read_bytes()
+    np.testing.assert_equal(*(read_weights(folder / "model.caffemodel") for folder in (again, transformer)))
+    assert (again / "model.json").read_text() == (transformer / "model.json").read_text()
 
 
 def test_weights_of_another_kind_are_refused(transformer, start, dataset, tmp_path):

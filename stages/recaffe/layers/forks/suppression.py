@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from recaffe.errors import NetError
+from recaffe.layers.internals import own_operator
 
 
 def best_first(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -71,4 +72,4 @@ def onnx_translations() -> dict[Any, Any]:
         return op.Greater(marked, op.Constant(value_float=0.0))
 
     _operation()
-    return {torch.ops.recaffe.survivors.default: in_onnx}
+    return {own_operator("survivors"): in_onnx}

@@ -14,7 +14,7 @@ def make_deployable(net: schema.NetParameter, path: PathLike, weights: str | Non
         if (derives := crops_were_derived(weights, crops) if weights else None) is None:
             raise undecided(crops, path)
         settle_crops(net, derives, path)
-    folded = were_folded(weights) if weights and any(layer.type == "BN" for layer in net.layer) else {}
+    folded = were_folded(weights) if weights and any(layer.HasField("bn_param") for layer in net.layer) else {}
     layers = []
     for layer in net.layer:
         if layer.HasField("dropout_param"):
