@@ -24,6 +24,7 @@ solver:
   batch_size: 4
   keep_snapshots: 2
   patience: 0
+  step_seconds: 0.0
 augment:
   crop_size: 96
   min_scale: 0.9
@@ -91,6 +92,9 @@ model:
   stride: 32
   at_once: false
   width: 32
+  encoder: null
+  drop_path: 0.0
+  downscale: 1
   prototxt: null
 prediction:
   flip: false
