@@ -26,7 +26,7 @@ def main(arguments: list[str]) -> None:
     from recaffe.tools.folding import write_folded
     from recaffe.tools.nets import copy_weights, net_of
 
-    read_weights(snapshot)
+    read_weights(snapshot)  # It refuses a file that is no caffemodel.
     if any(were_folded(snapshot).values()):
         raise ConfigError(f"{snapshot} has its statistics folded in already. Use it with the deploy net as it is.")
     with glog(flags.minloglevel, flags.log_dir):

@@ -2,8 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from difflib import get_close_matches
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -41,7 +40,9 @@ def read_net(
     with located(path):
         upgrade_net(net)
     if until:
-        _keep_sources(until, net)
+        kept = leading_to(until, net)
+        net.ClearField("layer")
+        net.layer.extend(kept)
     if not net.layer:
         raise FormatError(f"{path} has no layers. Give a net's whole prototxt.")
     return net
@@ -105,16 +106,12 @@ def _parse(path: PathLike, message: Message, known_types: Collection[str] | None
         first = findings.unknown[0]
         raise FormatError(f"{path}:{first.line}: found the unknown {first.what}, and no {kind}. Check the path.")
     unknown_types = [
-        text.Unknown(line, f'layer type "{layer.type}"{nearest_type(layer.type, known_types)}', layer)
+        text.Unknown(line, f'layer type "{layer.type}"{text.near_miss(layer.type, known_types)}', layer)
         for line, layer in findings.layers
         if known_types and isinstance(layer.type, str) and layer.type not in known_types
     ]
     remedy = UNKNOWN_REMEDY if unknown_types else "Check the spelling, and fill in any placeholder."
     raise _refusal(path, sorted(unknown_types + findings.unknown, key=lambda unknown: unknown.line), remedy)
-
-
-def nearest_type(kind: str, known: Collection[str]) -> str:
-    return "".join(f' (did you mean "{name}"?)' for name in get_close_matches(kind, known, n=1, cutoff=0.85))
 
 
 def _cut_after(blobs: Sequence[str], net: Any, path: PathLike) -> int:
@@ -131,13 +128,14 @@ def _cut_after(blobs: Sequence[str], net: Any, path: PathLike) -> int:
     return dropped
 
 
-def _keep_sources(blobs: Sequence[str], net: schema.NetParameter) -> None:
-    needed = set(blobs)
-    for position, layer in reversed(list(enumerate(net.layer))):
-        if needed.isdisjoint(layer.top):
-            del net.layer[position]
-        else:
+def leading_to(blobs: Iterable[str], net: schema.NetParameter) -> list[schema.LayerParameter]:
+    """The layers that these blobs depend on, in the net's order."""
+    needed, layers = set(blobs), []
+    for layer in reversed(net.layer):
+        if not needed.isdisjoint(layer.top):
+            layers.append(layer)
             needed.update(layer.bottom)
+    return layers[::-1]
 
 
 def _parse_binary(path: PathLike, net: schema.NetParameter) -> None:

@@ -5,6 +5,7 @@ message, and to name a layer's line, we need all of both.
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any, NoReturn
@@ -50,6 +51,12 @@ def parse(text: str, message: Any, path: PathLike) -> Findings:
     parser = _Parser(text, path)
     parser.read_fields(message, closer="", depth=0)
     return parser.findings
+
+
+def near_miss(found: str, known: Iterable[str]) -> str:
+    """To follow an unknown name: a known one that is spelt almost alike, or nothing."""
+    nearest = get_close_matches(found, list(known), n=1, cutoff=0.85)
+    return f' (did you mean "{nearest[0]}"?)' if nearest else ""
 
 
 def layer_name(layer: Any) -> str:
@@ -203,9 +210,7 @@ class _Parser:
         return self._lines
 
     def _note_unknown(self, what: str, found: str, known: Any) -> None:
-        if nearest := get_close_matches(found, list(known), n=1, cutoff=0.85):
-            what += f' (did you mean "{nearest[0]}"?)'
-        self.findings.unknown.append(Unknown(self._line(), what, self._layer))
+        self.findings.unknown.append(Unknown(self._line(), what + near_miss(found, known), self._layer))
 
     def _expected(self, wanted: str) -> NoReturn:
         if not self._token:

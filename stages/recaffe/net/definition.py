@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from recaffe.errors import NetError, suggestion
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
-from recaffe.formats.prototxt import UNKNOWN_REMEDY, nearest_type, read_net
+from recaffe.formats.prototxt import UNKNOWN_REMEDY, read_net
+from recaffe.formats.text import near_miss
 from recaffe.layers.forks.lowering import LOWERED_TYPES, lowered
 from recaffe.layers.layer import place_of
 from recaffe.layers.registry import LAYER_TYPES, traits
@@ -66,7 +67,7 @@ def check_types(definition: schema.NetParameter, source: PathLike | None) -> Non
     unknown = [layer for layer in definition.layer if layer.type not in LAYER_TYPES]
     if unknown:
         known = known_types()
-        places = "".join(f"\n  {place_of(layer, source)}{nearest_type(layer.type, known)}" for layer in unknown)
+        places = "".join(f"\n  {place_of(layer, source)}{near_miss(layer.type, known)}" for layer in unknown)
         raise NetError(f"These layers have types that recaffe does not:{places}\n{UNKNOWN_REMEDY}")
 
 

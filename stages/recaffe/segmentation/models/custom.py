@@ -12,7 +12,7 @@ from recaffe.errors import FormatError, NetError, shape_text
 from recaffe.formats import schema
 from recaffe.formats.blobs import read_blob
 from recaffe.formats.files import PathLike
-from recaffe.formats.prototxt import parse_param_str
+from recaffe.formats.prototxt import leading_to, parse_param_str
 from recaffe.layers.forks.pair_data import PairFeeding
 from recaffe.layers.image_data import ImageFeeding
 from recaffe.layers.layer import Shape, place_of
@@ -94,7 +94,7 @@ def _main_branch(net: schema.NetParameter, path: PathLike) -> Layers:
     losses = [layer for layer in net.layer if traits(layer).is_loss]
     ends = [(max(loss.loss_weight, default=1), loss.bottom[0]) for loss in losses if loss.bottom]
     ends = ends or [(1, top) for layer in net.layer if not traits(layer).label_bottom for top in layer.top]
-    branches = [(weight, _leading_to(top, net)) for weight, top in ends]
+    branches = [(weight, leading_to([top], net)) for weight, top in ends]
     _, layers = max(branches, key=lambda branch: (branch[0], len(branch[1])), default=(0, []))
     while layers and traits(layers[-1]).is_decision:
         layers.pop()
@@ -108,15 +108,6 @@ def _main_branch(net: schema.NetParameter, path: PathLike) -> Layers:
         if traits(layer).takes_one_size:
             raise NetError(f"{place_of(layer, path)} takes one size only. Make it a Convolution of the same name.")
     return layers
-
-
-def _leading_to(blob: str, net: schema.NetParameter) -> Layers:
-    needed, layers = {blob}, []
-    for layer in reversed(net.layer):
-        if not needed.isdisjoint(layer.top):
-            layers.append(layer)
-            needed.update(layer.bottom)
-    return layers[::-1]
 
 
 def _input_layers(source: schema.LayerParameter, scale_input: bool, bands: int) -> Layers:
