@@ -8,6 +8,8 @@ from recaffe.formats import schema
 from recaffe.layers.layer import Context, Layer
 
 LAYER_TYPES: dict[str, type[Layer]] = {}
+LATE_TYPES = ("Python",)
+"""They run a user's code, and so are registered only once pycaffe is imported."""
 
 
 def at_least(count: int) -> range:

@@ -1,7 +1,7 @@
 """Passes from definition to definition: what Caffe does to a NetParameter before it wires it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from recaffe.errors import NetError, suggestion
 from recaffe.formats import schema
@@ -10,7 +10,7 @@ from recaffe.formats.prototxt import UNKNOWN_REMEDY, read_net
 from recaffe.formats.text import near_miss
 from recaffe.layers.forks.lowering import LOWERED_TYPES, lowered
 from recaffe.layers.layer import place_of
-from recaffe.layers.registry import LAYER_TYPES, traits
+from recaffe.layers.registry import LATE_TYPES, LAYER_TYPES, traits
 from recaffe.layers.sources import Input, Parameter
 
 Top = tuple[int, int]
@@ -19,7 +19,7 @@ Top = tuple[int, int]
 
 def read_definition(path: PathLike, until: Sequence[str] = ()) -> schema.NetParameter:
     """For a net that is not about to run as it is, and so may name Python layers, which only pycaffe registers."""
-    return read_net(path, {*known_types(), "Python"}, until)
+    return read_net(path, {*known_types(), *LATE_TYPES}, until)
 
 
 def known_types() -> set[str]:
@@ -62,9 +62,9 @@ def _holds(rule: schema.NetStateRule, state: schema.NetState) -> bool:
     )
 
 
-def check_types(definition: schema.NetParameter, source: PathLike | None) -> None:
+def check_types(definition: schema.NetParameter, source: PathLike | None, also: Collection[str] = ()) -> None:
     """Refuses all the layers of unknown types in one message."""
-    unknown = [layer for layer in definition.layer if layer.type not in LAYER_TYPES]
+    unknown = [layer for layer in definition.layer if layer.type not in LAYER_TYPES and layer.type not in also]
     if unknown:
         known = known_types()
         places = "".join(f"\n  {place_of(layer, source)}{near_miss(layer.type, known)}" for layer in unknown)
@@ -73,7 +73,7 @@ def check_types(definition: schema.NetParameter, source: PathLike | None) -> Non
 
 def check_deployable(definition: schema.NetParameter, source: PathLike | None) -> None:
     """Refuses layers that run code, touch files or keep state, so that the net is a mere function of its inputs."""
-    check_types(schema.NetParameter(layer=[layer for layer in definition.layer if layer.type != "Python"]), source)
+    check_types(definition, source, also=LATE_TYPES)
     for layer in definition.layer:
         is_source = not layer.bottom and not issubclass(traits(layer), Input | Parameter)
         if is_source or layer.type not in LAYER_TYPES or traits(layer).stateful:
