@@ -32,7 +32,7 @@ stages:
     cmd: python stages/train.py tracked=true
     deps: [artifacts/convert, artifacts/surgery]
     params:
-      - resolved.yaml: [solver, augment, loss, seed, device, precision, processes, folds, fold, digests.train]
+      - resolved.yaml: [solver, augment, loss, seed, device, precision, compile, processes, folds, fold, digests.train]
     outs: [artifacts/train, artifacts/train.stamp]
 
   score:

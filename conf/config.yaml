@@ -11,8 +11,10 @@ defaults:
 #   seed
 #   device      auto, cpu, cuda, cuda:1, ...
 #   precision   auto, float32 or bfloat16
+#   compile     true trains under torch.compile.
 #   processes   Data-parallel training; each process takes solver.batch_size images.
-#   workers     Threads that load images. Their number changes no result.
+#   workers     Threads that load images; null is one for each core. Their number changes no result.
+#   cache_megabytes  The memory for decoded images, in each process. Nor does this change a result.
 #   folds, fold Cross-validation: val is this fold, from 0, of train and val together.
 
 hydra:

@@ -109,6 +109,15 @@ def test_bfloat16_bottoms_work_and_losses_stay_float32(name):
     assert all(values[node.tops[0]].dtype == torch.float32 for node in net.graph.nodes if node.layer.is_loss)
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_a_layer_that_draws_says_so(name):
+    net, drawn = build(CASES[name]), set()
+    for layer in net.layers:
+        layer.draws = lambda layer=layer: drawn.add(layer) or torch.Generator()
+    every_value(net)
+    assert {layer for layer in drawn if layer.spec.bottom} == {layer for layer in net.layers if layer.is_random}
+
+
 class OneDevice(TorchDispatchMode):
     """Refuses what a GPU would: a call that mixes devices, apart from scalars and copies."""
 

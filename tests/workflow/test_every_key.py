@@ -100,6 +100,7 @@ NO_CHANGES = [
     "solver.keep_snapshots=1",
     "solver.step_seconds=9",
     "workers=0",
+    "cache_megabytes=0",
     "solver.test_interval=1",  # But for which iteration's weights are the model.
 ]
 TESTED_APART = {
@@ -108,6 +109,7 @@ TESTED_APART = {
     "dataset.unused_splits": "data/sources/test_later_splits.py",
     "device": "segmentation/training/test_devices.py",
     "processes": "pipeline/test_interruptions.py",
+    "compile": "segmentation/training/test_compiling.py",
     "chain": "workflow/sweeps/test_sweeps.py",
     "tracked": "workflow/test_job.py",
 }

@@ -168,10 +168,14 @@ class Dropout(Pointwise):
         if self.training and not 0 <= self.param.dropout_ratio < 1:
             raise NetError(f"has dropout_ratio {self.param.dropout_ratio:g}. Make it at least 0 and less than 1.")
 
+    @property
+    def is_random(self) -> bool:
+        return self.training and self.param.dropout_ratio > 0
+
     def forward(self, x: Tensor) -> Tensor:
-        kept = 1 - self.param.dropout_ratio
-        if not self.training or kept == 1:
+        if not self.is_random:
             return x
+        kept = 1 - self.param.dropout_ratio
         # Not `empty_like`: which values are dropped must not depend on the memory layout.
         mask = x.new_empty(x.shape).bernoulli_(kept, generator=self.draws())
         return x * mask.div_(kept)

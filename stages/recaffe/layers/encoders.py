@@ -1,6 +1,6 @@
 """One of timm's models as a layer. Stock Caffe cannot load a net that has it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -72,6 +72,10 @@ class Timm(Layer):
     def updates_blobs(self) -> bool:
         return self.training and anatomy(self.param.model).has_batch_norm
 
+    @property
+    def is_random(self) -> bool:
+        return self.training and self.param.drop_path > 0
+
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         batch, bands, height, width = map_shape(bottoms[0])
         if bands != self.bands or height % self.size_multiple or width % self.size_multiple or not height * width:
@@ -99,7 +103,7 @@ class Timm(Layer):
     def _features(self, x: Tensor, size: Sequence[int]) -> tuple[Tensor, ...]:
         """For an input that stands for an image of this size. Models that do not pad give maps that are too small."""
         tensors = dict(zip(self.names, self.blobs, strict=True))
-        maps = self._run(x, tensors, self.training, self.draws if self.param.drop_path else None)
+        maps = self._run(x, tensors, self.training, self.draws() if self.is_random else None)
         sizes = ([side // stride for side in size] for stride in self.strides)
         return tuple(
             y if list(y.shape[2:]) == wanted else resized(y, wanted) for y, wanted in zip(maps, sizes, strict=True)
@@ -121,12 +125,12 @@ class _Stateless:
                 module.register_forward_hook(self._drop_path)
 
     def __call__(
-        self, x: Tensor, tensors: dict[str, Tensor], training: bool, draws: Callable[[], torch.Generator] | None
+        self, x: Tensor, tensors: dict[str, Tensor], training: bool, generator: torch.Generator | None
     ) -> list[Tensor]:
         self.model.train().eval()  # Some keep what they work out from their weights until they are told to train.
         for norm in self.norms:
             norm.training = training
-        self.generator = draws() if draws and training else None
+        self.generator = generator
         maps = torch.func.functional_call(self.model, tensors, x.contiguous(memory_format=torch.channels_last))
         return [y.permute(0, 3, 1, 2) for y in maps] if self.is_channels_last else maps
 

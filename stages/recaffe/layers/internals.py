@@ -1,10 +1,12 @@
 """All that we use of torch's private parts. tests/layers/test_internals.py says when a release has changed one."""
 
+from collections.abc import Callable
 from operator import attrgetter
 
 import torch
 from torch import Tensor
 
+from recaffe.errors import ConfigError
 from recaffe.layers.geometry import Window
 
 fused_sgd, fused_adam, fused_adamw = torch._fused_sgd_, torch._fused_adam_, torch._fused_adamw_
@@ -41,3 +43,21 @@ def onednn_convolution(
 def own_operator(name: str) -> object:
     """What a trace holds for a function that `torch.library.custom_op` has registered as recaffe's."""
     return getattr(torch.ops.recaffe, name).default
+
+
+def compiled_by_its_operations[**P, T](function: Callable[P, T]) -> Callable[P, T]:
+    """`torch.compile` for fixed shapes, which traces what happens to the tensors and does not read the Python."""
+    from torch import _dynamo as dynamo  # It takes seconds to import.
+
+    traced = dynamo.nonstrict_trace(function)
+    optimised = torch.compile(lambda *given, **named: traced(*given, **named), fullgraph=True, dynamic=False)
+
+    def run(*given: P.args, **named: P.kwargs) -> T:
+        try:
+            with dynamo.config.patch(recompile_limit=256):  # All our functions count as one, by that lambda's code.
+                return optimised(*given, **named)
+        except dynamo.exc.TorchDynamoException as error:
+            cause = str(getattr(error, "inner_exception", error)).partition("\n")[0]
+            raise ConfigError(f"torch could not compile the net ({cause}). Set compile to false.") from None
+
+    return run

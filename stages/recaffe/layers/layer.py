@@ -122,6 +122,11 @@ class Layer(nn.Module):
         return False
 
     @property
+    def is_random(self) -> bool:
+        """Whether a forward pass calls `draws`."""
+        return False
+
+    @property
     def is_affine(self) -> bool:
         """Whether, as things are, it only does what `affine` says."""
         return False

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor, distributed
 
 from recaffe.data.batches.augmentation import AugmentConfig
+from recaffe.data.batches.cache import Cache
 from recaffe.data.batches.order import Order
 from recaffe.data.batches.sampling import Sampler
 from recaffe.data.dataset import Dataset
 from recaffe.data.folds import with_fold
 from recaffe.data.inputs import CHANNELS, InputDescription
+from recaffe.data.parallel import worker_count
 from recaffe.errors import NetError, shape_text, suggestion
 from recaffe.layers.classification import normalisation
 from recaffe.layers.feeding import Batch, Feeding
@@ -41,9 +43,11 @@ class SegmentationData(Feeding):
         described = InputDescription(mean, param.size_multiple, dataset.bands, max(param.downscale, 1))
         keys = {key.name for key in fields(AugmentConfig)}
         augment = AugmentConfig(**{key.name: value for key, value in param.ListFields() if key.name in keys})
-        self.sampler = Sampler(split, augment, described, dataset.ignore_label, param.cache_megabytes << 20)
+        cache = Cache(param.cache_megabytes << 20, dataset.folder.parent)  # The system's folder may lie in memory.
+        self.sampler = Sampler(split, augment, described, dataset.ignore_label, cache)
         self.preprocessing = Preprocessing(described, context.device)
-        self.runs, self.workers = (len(split),), param.workers
+        self.runs = (len(split),)
+        self.workers = param.workers if param.HasField("workers") else max(worker_count() // context.ranks, 2)
         side = described.padded(augment.crop_size or 0)
         self.first_size = (side, side) if side else self.sampler.batch(context.seed, [0])[1].shape[1:]
 

@@ -6,9 +6,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-OVERLAP = 0.2
-"""At least this share of a tile's side is also in its neighbour."""
-
 _at_least: Any = torch.sym_max
 """`max`, which leaves a traced size free."""
 
@@ -19,7 +16,7 @@ class Tiles:
     def __init__(self, image: Tensor, side: int, cell: int) -> None:
         self.side, self.size = side, image.shape[2:]
         self.padded = [_at_least(length, side) for length in self.size]
-        step = max(int(side // cell * (1 - OVERLAP)), 1) * cell
+        step = max(side - cell, cell)  # A fifth of a tile in common gained 0.005 mean IU, for 1.7 times the work.
         self.starts: list[Tensor] = []
         for length in self.padded:
             gaps = (length - side + step - 1) // step

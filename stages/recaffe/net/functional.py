@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from torch import Tensor
 
 from recaffe.layers.blob import owner_of
-from recaffe.net.graph import Graph, Node, Value
+from recaffe.net.graph import Graph, Value
 from recaffe.net.network import Network
 
 
@@ -29,15 +29,13 @@ class PureNet:
         self, inputs: Sequence[Tensor], blobs: Sequence[Tensor], forced: Mapping[str, Tensor] | None = None
     ) -> tuple[list[Tensor], list[Tensor]]:
         """`forced` stands in for the tops of these names."""
-        net, nodes = self.net, []
+        net = self.net
         given = dict(zip(net.stored_blobs, blobs, strict=True))
-        for layer, node in zip(net.layers, net.graph.nodes, strict=True):
+        for layer in net.layers:
             if layer.updates_blobs:
                 given |= {owner_of(blob): given[owner_of(blob)].clone() for blob in layer.blobs}
-            if not layer.is_input:
-                twin = layer.with_blobs([given[owner_of(blob)].view(blob.shape) for blob in layer.blobs])
-                nodes.append(Node(twin, node.bottoms, node.tops, node.detached, checks_shapes=False))
-        outputs = list(map(net.value, self.outputs))
+        computing = [node for layer, node in zip(net.layers, net.graph.nodes, strict=True) if not layer.is_input]
+        graph = Graph(tuple(computing), frozenset(outputs := list(map(net.value, self.outputs))))
         named = {**dict(zip(self.inputs, inputs, strict=True)), **(forced or {})}
-        values = Graph(tuple(nodes), frozenset(outputs)).run({Value(name): x for name, x in named.items()})
+        values = graph.with_blobs(given).run({Value(name): x for name, x in named.items()})
         return [values[value] for value in outputs], list(given.values())

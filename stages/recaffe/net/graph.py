@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 from torch import Tensor
 
 from recaffe.errors import NetError, RecaffeError
-from recaffe.layers.layer import Shape, Tops
+from recaffe.layers.blob import Blob, owner_of
+from recaffe.layers.layer import Layer, Shape, Tops
 
 
 class Value(NamedTuple):
@@ -105,6 +106,16 @@ class Graph:
             return None
         readers = self.readers[node.tops[0]]
         return readers[0] if len(readers) == 1 and not readers[0].detached else None
+
+    def with_blobs(self, given: Mapping[Blob, Tensor]) -> "Graph":
+        """A plain graph on other tensors than its layers' own, for tracing. It checks no shape."""
+
+        def twin(node: Node) -> Node:
+            layer = cast(Layer, node.layer)
+            blobs = [given[owner_of(blob)].view(blob.shape) for blob in layer.blobs]
+            return replace(node, layer=layer.with_blobs(blobs), checks_shapes=False)
+
+        return replace(self, nodes=tuple(map(twin, self.nodes)))
 
     def replacing(self, replacements: Mapping[Node, Iterable[Node]]) -> "Graph":
         return replace(self, nodes=tuple(new for node in self.nodes for new in replacements.get(node, [node])))

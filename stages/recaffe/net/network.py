@@ -17,6 +17,7 @@ from recaffe.layers.blob import Blob, owner_of
 from recaffe.layers.forks.doubts import Doubts
 from recaffe.layers.forks.lowering import with_darknet_pooling
 from recaffe.layers.layer import Context, Layer
+from recaffe.net.compiling import compiled
 from recaffe.net.definition import check_types, for_state, net_state, with_splits
 from recaffe.net.graph import Graph, Value
 from recaffe.net.hardware import prepare_process
@@ -31,6 +32,9 @@ class Network(nn.Module):
     `state` is a phase or a whole NetState. With `fast` off, the plain graph runs: one node per layer.
     `sharing` has the effect of `share_with`, without first filling the blobs that it replaces.
     """
+
+    compiles = False
+    """Whether passes that take gradients go through `torch.compile`. Set it before the first."""
 
     def __init__(
         self,
@@ -106,7 +110,8 @@ class Network(nn.Module):
         purpose = kept, torch.is_grad_enabled(), torch.is_autocast_enabled("cpu")
         if (plan := self._plans.get(purpose)) is None:
             plain = Graph(self.graph.nodes, kept, learning=torch.is_grad_enabled())
-            plan = self._plans[purpose] = rewritten(plain) if self.fast else plain
+            faster = compiled if self.compiles and plain.learning else rewritten
+            plan = self._plans[purpose] = faster(plain) if self.fast else plain
         return plan
 
     def prepare(self) -> None:

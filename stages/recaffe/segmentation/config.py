@@ -109,17 +109,24 @@ class Recipe:
     seed: int = 1
     device: str = "auto"
     precision: str = "auto"
+    compile: bool = False
     processes: int = 1
-    workers: int = 2
+    workers: int | None = None
+    cache_megabytes: int = 2048
     folds: int = 0
     fold: int = 0
 
     def __post_init__(self) -> None:
         check_device(self.device)
         check_precision(self.precision)
-        for key, least in ("seed", 0), ("processes", 1), ("workers", 0):
-            if getattr(self, key) < least:
+        for key, least in ("seed", 0), ("processes", 1), ("workers", 0), ("cache_megabytes", 0):
+            if (getattr(self, key) or 0) < least:
                 raise ConfigError(f"{key} is {getattr(self, key)}. Make it {least} or more.")
+        if self.compile and self.augment.crop_size == 0:
+            raise ConfigError(
+                "compile is true, and augment.crop_size is 0. Each new size of image would be compiled again, "
+                "so set a crop size, or turn compile off."
+            )
         if self.folds < 0 or self.folds == 1:
             raise ConfigError(f"folds is {self.folds}. Make it 2 or more, or 0 to keep the dataset's own val.")
         if not 0 <= self.fold < max(self.folds, 1):

@@ -11,6 +11,7 @@ import yaml
 from recaffe.formats.files import read_text
 from recaffe.workflow.installation import PARAMS
 from recaffe.workflow.job import Job
+from recaffe.workflow.pipeline import FREE_KEYS
 from recaffe.workflow.titles import key_of, short_title
 
 
@@ -25,7 +26,7 @@ def departing_title(job: Job, overrides: Sequence[str]) -> str:
 
 def _is_shown(key: str) -> bool:
     """The name has the model and the dataset anyway, and the others change no training."""
-    return key not in ("model", "dataset", "workers", "tracked") and not key.startswith(("prediction.", "hydra"))
+    return key not in ("model", "dataset", "tracked", *FREE_KEYS) and not key.startswith(("prediction.", "hydra"))
 
 
 def _edits(root: Path, values: Mapping[str, Any]) -> list[str]:

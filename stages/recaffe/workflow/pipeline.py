@@ -68,6 +68,9 @@ def _present(role: str, path: Path) -> Files:
     return {role: path}
 
 
+FREE_KEYS = ("workers", "cache_megabytes")
+"""They change no result, so every stage may read them."""
+
 STAGES = {
     "convert": Reads(
         ("dataset",), (), {"data": Source(lambda config, places: source_files(config.dataset))}, revision=2
@@ -84,7 +87,7 @@ STAGES = {
         },
     ),
     "train": Reads(
-        ("solver", "augment", "loss", "seed", "device", "precision", "processes", "folds", "fold"),
+        ("solver", "augment", "loss", "seed", "device", "precision", "compile", "processes", "folds", "fold"),
         ("convert", "surgery"),
         calls_functions=True,
     ),

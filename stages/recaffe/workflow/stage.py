@@ -8,7 +8,7 @@ from typing import Any
 from recaffe.errors import ConfigError
 from recaffe.segmentation.tracker import Tracker
 from recaffe.workflow.job import Job
-from recaffe.workflow.pipeline import STAGES
+from recaffe.workflow.pipeline import FREE_KEYS, STAGES
 
 
 class Settings:
@@ -18,14 +18,14 @@ class Settings:
         self._name = name
         self.locate, self.in_sweep = job.places.locate, job.sweep is not None
         self.check_functions = job.check_functions
-        vars(self).update({key: deepcopy(getattr(job.config, key)) for key in (*STAGES[name].keys, "workers")})
+        vars(self).update({key: deepcopy(getattr(job.config, key)) for key in (*STAGES[name].keys, *FREE_KEYS)})
 
     def __getattr__(self, key: str) -> Any:
         if key.startswith("_"):
             raise AttributeError(key)
         raise ConfigError(
             f"stages/{self._name}.py reads config.{key}, but a change to that would not run it again. "
-            f"It may read: {', '.join((*STAGES[self._name].keys, 'workers'))}."
+            f"It may read: {', '.join((*STAGES[self._name].keys, *FREE_KEYS))}."
         )
 
 

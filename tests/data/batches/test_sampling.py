@@ -1,14 +1,18 @@
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
 
 from recaffe.data.batches.augmentation import AugmentConfig, augmented
+from recaffe.data.batches.cache import Cache
 from recaffe.data.batches.prefetching import Prefetcher
 from recaffe.data.batches.sampling import Sampler
 from recaffe.data.inputs import InputDescription
 from recaffe.errors import DataError
 
 OUTSIDE = [9.0, 9.0, 9.0], 255
+NO_CACHE = Cache(0, Path())
 UNCHANGED = {"min_scale": 1, "max_scale": 1, "mirror": False, "jitter": 0, "rare_fraction": 0}
 
 
@@ -104,9 +108,9 @@ def test_no_band_leaks_into_another(count):
 
 
 def test_each_epoch_takes_every_image_once_in_a_new_order():
-    images, _ = Sampler(Numbered(), AugmentConfig(8, **UNCHANGED), InputDescription(OUTSIDE[0]), OUTSIDE[1], 0).batch(
-        1, range(20)
-    )
+    images, _ = Sampler(
+        Numbered(), AugmentConfig(8, **UNCHANGED), InputDescription(OUTSIDE[0]), OUTSIDE[1], NO_CACHE
+    ).batch(1, range(20))
     first, second = images[:, 0, 0, 0].reshape(2, 10).tolist()
     assert sorted(first) == sorted(second) == list(range(10))
     assert first != second
@@ -118,7 +122,7 @@ def test_rare_sampling_finds_a_class_of_one_pixel():
         AugmentConfig(16, **UNCHANGED | {"rare_fraction": 0.5}),
         InputDescription(OUTSIDE[0]),
         OUTSIDE[1],
-        10**6,
+        Cache(10**6, Path()),
     )
     assert 0.4 < (sampler.batch(1, range(300))[1] == 1).any((1, 2)).mean() < 0.6
 
@@ -134,7 +138,11 @@ def test_a_stray_class_does_not_take_over():
             return super().__getitem__(index if index == 9 else 0)
 
     sampler = Sampler(
-        Many(), AugmentConfig(16, **UNCHANGED | {"rare_fraction": 1}), InputDescription(OUTSIDE[0]), OUTSIDE[1], 0
+        Many(),
+        AugmentConfig(16, **UNCHANGED | {"rare_fraction": 1}),
+        InputDescription(OUTSIDE[0]),
+        OUTSIDE[1],
+        NO_CACHE,
     )
     assert (sampler.batch(1, range(500))[1] == 1).any((1, 2)).mean() < 0.03
 
@@ -150,3 +158,28 @@ def test_a_failing_loader_raises_at_its_own_step_and_can_go_back():
     with pytest.raises(DataError, match="damaged"):
         batches[2]
     assert [batches[7], batches[0]] == [7, 0]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_many_bands_are_cropped_as_each_would_be_alone(seed):
+    rng = np.random.default_rng(seed)
+    image = cv2.blur(rng.uniform(0, 255, (*rng.integers(5, 90, 2), 7)).astype(np.float32), (3, 3))
+    label = rng.integers(9, size=image.shape[:2], dtype=np.uint8)
+    config = AugmentConfig(24, 0.4, 2, flip=True, quarter_turns=True, rotation=40, stretch=0.2, jitter=0)
+    (together, labels), (alone, expected) = (
+        augmented(each, label, config, np.random.default_rng(seed), ([9] * 7, 255), is_photograph=False)
+        for each in (image, image[..., 4:])
+    )
+    np.testing.assert_allclose(together[..., 4:], alone, atol=0.01)
+    np.testing.assert_equal(labels, expected)
+
+
+def test_rare_sampling_draws_each_pixel_of_the_class_alike():
+    label = np.zeros((6, 5), np.uint8)
+    label[[0, 0, 0, 3, 5], [0, 2, 4, 1, 4]] = 1
+    sampler = Sampler(Numbered(), AugmentConfig(), InputDescription(OUTSIDE[0]), OUTSIDE[1], NO_CACHE)
+    rng = np.random.default_rng(0)
+    pixels, counts = np.unique([sampler._pixel_of(1, 0, label, rng) for _ in range(2000)], axis=0, return_counts=True)
+    assert pixels.tolist() == [[0, 0], [1, 3], [2, 0], [4, 0], [4, 5]]
+    np.testing.assert_allclose(counts, 400, rtol=0.15)
+    assert sampler._pixel_of(2, 0, label, rng) is None

@@ -107,6 +107,9 @@ def augmented(
 ) -> tuple[np.ndarray, np.ndarray]:
     """`outside` is the colour and the label of whatever lies beyond the image."""
     view, size = random_view((label.shape[1], label.shape[0]), config, rng, focus)
+    if image.shape[2] > _MOST_CHANNELS:  # OpenCV copies a group of channels first, and would copy all of the image.
+        seen, view = _seen_part(view, size, label.shape)
+        image, label = image[seen], label[seen]
     label = cv2.warpAffine(label, view, size, flags=cv2.INTER_NEAREST, borderValue=outside[1])
     parts = [
         cv2.warpAffine(image[..., group], view, size, flags=cv2.INTER_LINEAR, borderValue=outside[0][group])
@@ -122,6 +125,16 @@ def augmented(
         strength = rng.uniform(0, config.noise)
         parts = [_noisy(part, strength, rng, is_photograph) for part in parts]
     return np.dstack(parts) if parts[1:] else parts[0], label
+
+
+def _seen_part(
+    view: np.ndarray, size: tuple[int, int], shape: tuple[int, ...]
+) -> tuple[tuple[slice, slice], np.ndarray]:
+    """The rows and columns that a view reads of an image of this shape, and the same view of just those."""
+    corners = cv2.invertAffineTransform(view) @ [[0, size[0], 0, size[0]], [0, 0, size[1], size[1]], [1, 1, 1, 1]]
+    left, top = first = np.clip(corners.min(1) - 2, 0, np.subtract(shape[::-1], 1)).astype(int)
+    right, bottom = np.maximum(corners.max(1) + 3, first + 1).astype(int)
+    return np.s_[top:bottom, left:right], np.column_stack([view[:, :2], view @ [left, top, 1]])
 
 
 def channel_groups(image: np.ndarray) -> list[slice]:

@@ -7,10 +7,14 @@ import cv2
 import numpy as np
 
 from recaffe.data.batches.augmentation import AugmentConfig, augmented, channel_groups
+from recaffe.data.batches.cache import Cache, Sample
 from recaffe.data.dataset import Split
 from recaffe.data.inputs import InputDescription
 
-Sample = tuple[np.ndarray, np.ndarray]
+LARGE_PIXELS = 2**20
+"""Smaller images decode about as fast as they are read back from a disk."""
+MOST_COUNTED = 8192
+"""Pairs of an image and a class whose rows stay counted."""
 
 
 class Sampler:
@@ -18,13 +22,13 @@ class Sampler:
     """Gets each augmented sample, and a seed for it."""
 
     def __init__(
-        self, split: Split, config: AugmentConfig, described: InputDescription, ignore_label: int, cache_bytes: int
+        self, split: Split, config: AugmentConfig, described: InputDescription, ignore_label: int, cache: Cache
     ) -> None:
         self.split, self.config, self.described = split, config, described
         self.outside = list(described.mean), ignore_label
         self._class_odds = np.cumsum(config.rare_fraction * _rare_shares(split))
-        self._cache: dict[int, Sample] = {}
-        self._cache_room = cache_bytes
+        self._cache = cache
+        self._pixels_above: dict[tuple[int, int], np.ndarray] = {}
 
     def sample(self, seed: int, position: int) -> Sample:
         """Each epoch takes every image once in a new order, but for the samples that go to rare classes."""
@@ -32,9 +36,9 @@ class Sampler:
         rare = np.searchsorted(self._class_odds, rng.random(), side="right")
         if rare < len(self._class_odds):
             holders = self.split.images_with[rare]
-            image, label = self._decoded(holders[rng.integers(len(holders))])
-            places = np.flatnonzero(label == int(rare))  # A downscale may have left none.
-            focus = np.array(divmod(rng.choice(places), label.shape[1])[::-1]) if len(places) else None
+            index = holders[rng.integers(len(holders))]
+            image, label = self._decoded(index)
+            focus = self._pixel_of(int(rare), index, label, rng)
         else:
             epoch, place = divmod(position, len(self.split))
             image, label = self._decoded(int(_epoch_order(seed, epoch, len(self.split))[place]))
@@ -55,13 +59,23 @@ class Sampler:
         return padded_images, padded_labels
 
     def _decoded(self, index: int) -> Sample:
-        if index in self._cache:
-            return self._cache[index]
-        image, label = shrunk(*self.split[index], self.described.downscale)
-        if image.nbytes + label.nbytes <= self._cache_room:
-            self._cache_room -= image.nbytes + label.nbytes
-            self._cache[index] = image, label
-        return image, label
+        if (sample := self._cache.get(index)) is None:
+            image, label = self.split[index]
+            sample = shrunk(image, label, self.described.downscale)
+            self._cache.offer(index, sample, is_worth_the_disk=label.size >= LARGE_PIXELS)
+        return sample
+
+    def _pixel_of(self, value: int, index: int, label: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+        """The x and y of a random pixel of this class. A downscale may have left none."""
+        if (above := self._pixels_above.get((index, value))) is None:
+            above = np.pad(np.count_nonzero(label == value, axis=1), (1, 0)).cumsum()
+            if len(self._pixels_above) < MOST_COUNTED:
+                self._pixels_above[index, value] = above
+        if not above[-1]:
+            return None
+        number = rng.integers(above[-1])
+        row = np.searchsorted(above, number, side="right") - 1
+        return np.array([np.flatnonzero(label[row] == value)[number - above[row]], row])
 
 
 def shrunk(image: np.ndarray, label: np.ndarray, factor: int) -> Sample:

@@ -125,9 +125,13 @@ class ForkDropout(Dropout):
         if not 0 <= self.param.dropout_ratio < 1:
             raise NetError(f"has dropout_ratio {self.param.dropout_ratio:g}. Make it at least 0 and less than 1.")
 
+    @property
+    def is_random(self) -> bool:
+        return self.training or self.param.sample_weights_test
+
     def forward(self, x: Tensor) -> Tensor:
         param, kept = self.param, 1 - self.param.dropout_ratio
-        if not (self.training or param.sample_weights_test):
+        if not self.is_random:
             return x if param.scale_train else x * kept
         shape = (*x.shape[:2], *[1] * (x.ndim - 2)) if param.spatial else x.shape
         mask = x.new_empty(shape).bernoulli_(kept, generator=self.draws())

@@ -94,6 +94,7 @@ class Training:
         param = solver_parameter(recipe, train_net(recipe, self.deploy, self.card, dataset), out / CHECKPOINTS)
         param.display = 0  # Each display waits for the GPU, and this class has its own.
         self.solver = Solver(param, device, precision)
+        self.solver.net.compiles = recipe.compile
         own_code.attach(recipe, self.solver.net, dataset)
         self.solver.check_snapshots()
         self.checkpoints = Checkpoints(self.solver, out, recipe.solver.keep_snapshots)

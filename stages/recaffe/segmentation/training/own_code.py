@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recaffe.data.batches.sampling import Sample, Sampler
+from recaffe.data.batches.cache import Sample
+from recaffe.data.batches.sampling import Sampler
 from recaffe.data.dataset import Dataset
 from recaffe.errors import ConfigError, last_place_in, shape_text, suggestion
 from recaffe.layers.segmentation import SegmentationData, SegmentationLoss

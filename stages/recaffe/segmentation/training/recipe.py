@@ -35,6 +35,7 @@ def train_net(recipe: Recipe, deploy: schema.NetParameter, card: ModelCard, data
         "source": os.path.relpath(dataset.folder),
         "batch_size": recipe.solver.batch_size,
         "workers": recipe.workers,
+        "cache_megabytes": recipe.cache_megabytes,
     }
     data |= {"mean_value": card.mean, "size_multiple": card.size_multiple, **asdict(recipe.augment)}
     data |= {"folds": recipe.folds, "fold": recipe.fold} if recipe.folds else {}
