@@ -4,6 +4,8 @@ PORT ?= 5000
 # DVC's stages call the `python` that comes first.
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export MLFLOW_DISABLE_TELEMETRY := true
+# The tests start hundreds of processes, each of which would compile the library again.
+unexport PYTHONDONTWRITEBYTECODE
 
 INSTALLED := .venv/.installed
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from tests.benchmarks import ablation, camvid, jobs, overheads
+from tests.benchmarks import ablation, camvid, feeding, jobs, overheads
 from tests.benchmarks.peers import Peers
 
 JOBS = {
@@ -22,6 +22,7 @@ JOBS = {
     "corpus-forward": jobs.corpus_forward,
     "tools": jobs.tools,
     "rewrites": ablation.without_each_rewrite,
+    "feeding": feeding.large_images,
     "overheads": overheads.beside_the_steps,
     "camvid": camvid.time_to_accuracy,
 }

@@ -24,7 +24,7 @@ SWEEP_PHASES = {"#0 :": "Training on", "Training on": "The best model by", "The 
 
 def workspace(folder):
     params = small_workspace(folder) / "params.yaml"
-    edit(params, "max_iter: 6,", "max_iter: 300,")
+    edit(params, "max_iter: 6,", "max_iter: 120,")
     edit(params, "interval: 3, snapshot: 3", "interval: 40, snapshot: 10")
     edit(params, "train_images: 6", "train_images: 150")
     return folder
@@ -91,9 +91,9 @@ def main(rounds, latest=0.95, phases=tuple(SWEEP_PHASES)):
     with tempfile.TemporaryDirectory() as folder:
         root = workspace(Path(folder, "unbroken"))
         seconds = {stage: repro(root, stage) for stage in STAGES}
-        shell(root, *SWEEP)
+        seconds[phases[0]] = run(root, SWEEP, phases[0], SWEEP_PHASES[phases[0]])
         expected = outcome(root)
-        for seed, start in enumerate(phases, 4):
+        for seed, start in enumerate(phases[1:], 4):
             seconds[start] = run(root, [*SWEEP[:-1], f"seed={seed}"], start, SWEEP_PHASES[start])
 
         for number in range(rounds):

@@ -17,7 +17,17 @@ import pytest
 from recaffe.formats.files import read_json
 from recaffe.workflow.digests import files_in
 from recaffe.workflow.installation import template
-from tests.workflow.workspaces import client_of, commit, edit, environment, run_script, runs_of, shell, trainings_in
+from tests.workflow.workspaces import (
+    client_of,
+    commit,
+    edit,
+    environment,
+    run_script,
+    run_tracked,
+    runs_of,
+    shell,
+    trainings_in,
+)
 
 
 @pytest.fixture
@@ -70,10 +80,12 @@ def test_all_work_is_kept_and_none_is_done_again(root, capsys):
     assert trainings_in(capsys.readouterr().out) == 0
 
 
-def test_a_model_that_dvc_removed_before_an_interrupted_training_is_kept_too(root):
+def test_a_model_that_dvc_removed_before_an_interrupted_training_is_kept_too(root, capsys):
     shutil.rmtree(root / "artifacts/train")
     (root / "artifacts/train.stamp").unlink()
-    assert trainings_in(shell(root, "sh", "-c", "recaffe upgrade && dvc repro")) == 0
+    shell(root, "recaffe", "upgrade")
+    run_tracked(root)
+    assert trainings_in(capsys.readouterr().out) == 0
 
 
 def test_an_unfinished_training_whose_settings_only_a_server_has_is_named_and_can_be_claimed(root):
@@ -83,7 +95,7 @@ def test_an_unfinished_training_whose_settings_only_a_server_has_is_named_and_ca
     assert "Moved an unfinished training" in shell(root, "recaffe", "upgrade")
 
 
-def test_edited_files_stay_with_the_new_ones_beside_them(root):
+def test_edited_files_stay_with_the_new_ones_beside_them(root, capsys):
     edit(root / "stages/mean.py", "import ", "import  ")
     edit(root / "conf/solver/scratch.yaml", "base_lr: ", "base_lr: 0.5 #")
     edit(root / ".gitignore", "/scratch", "/notes.txt\n/scratch")
@@ -96,4 +108,5 @@ def test_edited_files_stay_with_the_new_ones_beside_them(root):
     assert "stages/mean.py.new" in shell(root, "recaffe", "upgrade")
     assert "Make your edits in stages/mean.py.new" in complaint(root, "dvc", "repro")
     (root / "stages/mean.py.new").replace(root / "stages/mean.py")
-    assert trainings_in(shell(root, "dvc", "repro")) == 1, "the edited preset has another rate"
+    run_tracked(root)
+    assert trainings_in(capsys.readouterr().out) == 1, "the edited preset has another rate"

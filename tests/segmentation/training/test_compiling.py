@@ -1,5 +1,4 @@
 import json
-import shutil
 from dataclasses import replace
 from functools import partial
 
@@ -42,10 +41,11 @@ def test_random_layers_stay_between_the_compiled_parts(prototxt):
     assert [isinstance(node.layer, Compiled) for node in net.plan(net.graph.kept).nodes] == [False, True, False, True]
 
 
-@pytest.mark.skipif(not shutil.which("g++"), reason="torch compiles with g++")
 def test_a_compiled_training_has_the_plain_ones_numbers_and_resumes_to_the_same_bytes(
-    dataset, prototxt, tmp_path, device
+    dataset, prototxt, tmp_path, device, monkeypatch
 ):
+    if device.type == "cpu":  # The same trace, without the minute that g++ takes over it.
+        monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
     start = prepared(dataset, tmp_path / "start", ModelConfig(architecture="custom", prototxt=str(prototxt)))
     plain = replace(recipe(type="SGD"), device=device.type)
     run = partial(trained, replace(plain, compile=True), dataset, start)
