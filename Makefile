@@ -8,14 +8,18 @@ export MLFLOW_DISABLE_TELEMETRY := true
 unexport PYTHONDONTWRITEBYTECODE
 
 INSTALLED := .venv/.installed
+PYTEST := OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
-.PHONY: repro test test-gpu lint ui bench schema manifest pins
+.PHONY: repro test test-slow test-gpu lint ui bench schema manifest pins
 
 repro: $(INSTALLED) | .git
 	.venv/bin/dvc repro
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not slow"
+
+test-slow: $(INSTALLED)
+	$(PYTEST) -m slow
 
 # Without a GPU, the first line says so and stops.
 test-gpu: $(INSTALLED)

@@ -94,6 +94,7 @@ def test_an_interrupted_model_predicts_and_its_training_outlives_an_upgrade_of_t
     assert "Resuming from iteration" in output
 
 
+@pytest.mark.slow
 def test_a_rank_that_dies_ends_the_job_with_an_error_and_a_rerun_finishes_it(root, capfd):
     overrides = [*LONG_ENOUGH, "processes=2"]
     with training(root, *overrides) as process:
@@ -110,6 +111,7 @@ def test_a_rank_that_dies_ends_the_job_with_an_error_and_a_rerun_finishes_it(roo
     assert {"train/loss", "val/mean_iu", "final/val/mean_iu"} <= set(run.data.metrics)
 
 
+@pytest.mark.slow
 def test_the_users_own_torchrun_trains_once(root):
     command = "torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2", "stages/train.py"
     assert [trainings_in(shell(root, *command)) for _ in range(2)] == [1, 0]

@@ -32,7 +32,9 @@ def test_it_outlives_every_dvc_command_and_stays_out_of_git(tmp_path, added):
     assert images(root / "data") == before
 
 
-@pytest.mark.parametrize("how", ["", "--temp", "--queue && dvc exp run --run-all"])
+@pytest.mark.parametrize(
+    "how", ["", pytest.param("--temp", marks=pytest.mark.slow), "--queue && dvc exp run --run-all"]
+)
 def test_an_experiment_reads_it_and_leaves_it(tmp_path, how):
     root = own_workspace(tmp_path, tmp_path / "data/mine")
     write_toy_stages(root)

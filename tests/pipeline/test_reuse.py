@@ -109,6 +109,7 @@ def test_a_truncated_model_is_never_the_result(trained, root, capsys):
     assert (root / WEIGHTS).read_bytes() == (trained / WEIGHTS).read_bytes()
 
 
+@pytest.mark.slow
 def test_a_lost_dvc_lock_trains_nothing(trained, root):
     assert not (root / "dvc.lock").exists()
     assert trainings_in(shell(root, "dvc", "repro")) == 0

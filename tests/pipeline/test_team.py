@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 from recaffe.formats.files import read_json
 from tests.workflow.workspaces import (
     commit,
@@ -16,6 +18,7 @@ from tests.workflow.workspaces import (
 )
 
 
+@pytest.mark.slow
 def test_each_training_of_a_projects_life_was_needed(tmp_path):
     laptop, server, trainings = tmp_path / "laptop", tmp_path / "server", {}
 

@@ -6,6 +6,7 @@ import shutil
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from recaffe.formats.weights import read_weights
 from recaffe.net import hardware
 from recaffe.segmentation.models import surgery
 from recaffe.segmentation.models.pretrained import Pretrained
+from recaffe.segmentation.scoring import pictures, record
 from recaffe.segmentation.tracker import Tracker
 from recaffe.workflow import config, steps
 from recaffe.workflow.identity import BYSTANDERS
@@ -126,7 +128,7 @@ def write_variants(data):
         exif[0x0112] = 3
         palette = Image.fromarray(pixels // 255)
         palette.putpalette([0, 0, 0, 255, 255, 255])
-        pictures = {
+        variants = {
             "other/photos/{}.png": image.rotate(180),
             "other/masks/{}.png": mask,
             "large/photos/{}.png": image.resize((300, 200)),
@@ -143,7 +145,7 @@ def write_variants(data):
             "deep/photos/{}.png": Image.fromarray(np.array(image)[..., 0].astype(np.uint16) * 200),
             "deep/masks/{}.png": mask,
         }
-        for name, picture in pictures.items():
+        for name, picture in variants.items():
             (data / name).parent.mkdir(parents=True, exist_ok=True)
             picture.save(data / name.format(index), **{"exif": exif} if "turned" in name else {})
         (data / "mine/matlab").mkdir(exist_ok=True)
@@ -154,6 +156,11 @@ def write_variants(data):
     (data / "mine/second.txt").write_text("1\n")
 
 
+def no_chart(*_):
+    """Drawing would take longer than the training, and no chart is compared."""
+    return np.zeros((1, 1, 3), np.uint8)
+
+
 @pytest.fixture(scope="module")
 def outputs(tmp_path_factory):
     root = tmp_path_factory.mktemp("keys")
@@ -162,6 +169,8 @@ def outputs(tmp_path_factory):
     (root / "stages/mine.py").write_text("darker = lambda x, y, seed: (x // 2, y)\nsmall = lambda x, *_: x.std()\n")
 
     @cache
+    @mock.patch.object(pictures, "class_chart", no_chart)
+    @mock.patch.object(record, "curves_picture", no_chart)
     def run(*words):
         job, out = job_of(root, *BASE.split(), *words), tmp_path_factory.mktemp("outputs")
         dataset, start, model = job.input("convert"), job.input("surgery"), out / "train"

@@ -86,6 +86,7 @@ def test_what_a_server_has_missed_arrives_with_the_next_command(root, server, aw
     assert len(server.runs(root)) == 1, "the reused model finds its run, though it never learned the id"
 
 
+@pytest.mark.slow
 def test_a_429_for_any_one_request_loses_nothing(root, server):
     requests = []
     server.refuses = requests.append

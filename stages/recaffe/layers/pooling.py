@@ -16,8 +16,14 @@ from recaffe.layers.registry import register
 MAX, AVE, STOCHASTIC = (schema.PoolingParameter.PoolMethod.Value(name) for name in ("MAX", "AVE", "STOCHASTIC"))
 
 
+class _Pools(Layer):
+    @property
+    def is_random(self) -> bool:
+        return self.training and self.param.pool == STOCHASTIC
+
+
 @register("Pooling", bottoms=1, tops=range(1, 3))
-class Pooling(Layer):
+class Pooling(_Pools):
     """The maximum, the mean or a draw from each window. MAX may have a second top: each maximum's row·width + column.
 
     Sizes round up. Unlike torch, Caffe allows a pad past half the kernel, and without a pad it keeps a last window
@@ -68,7 +74,7 @@ class Pooling(Layer):
 
 
 @register("SPP", bottoms=1, tops=1)
-class SPP(Layer):
+class SPP(_Pools):
     """Pools into 1, 2×2, 4×4, … bins and joins the results. The bins are padded windows, not torch's adaptive ones."""
 
     def setup(self, *bottoms: Shape) -> None:
@@ -106,10 +112,10 @@ def pooled_size(size: Shape, window: Window, rounds_up: bool = True) -> Shape:
     return tuple(counts)  # type: ignore[arg-type]
 
 
-def _pool(layer: Pooling | SPP, x: Tensor, window: Window, rounds_up: bool) -> Tensor:
+def _pool(layer: _Pools, x: Tensor, window: Window, rounds_up: bool) -> Tensor:
     method = layer.param.pool
     if method == STOCHASTIC:
-        return _stochastic(x, window, rounds_up, layer.draws() if layer.training else None)
+        return _stochastic(x, window, rounds_up, layer.draws() if layer.is_random else None)
     pool, padding = (F.max_pool2d, -math.inf) if method == MAX else (F.avg_pool2d, 0.0)
     if _torch_agrees(window):
         return pool(x, window.kernel, window.stride, window.pad, ceil_mode=rounds_up)

@@ -34,6 +34,8 @@ FAMILIES = [
     "test_resnet",
     "test_nfnet",
     "test_mambaout",  # Its features are channels-last.
+]
+LARGER_FAMILIES = [
     "eva02_tiny_patch14_224",  # With rotary positions, which are no weights.
     "deit_tiny_distilled_patch16_224",
     "swinv2_cr_tiny_224",  # In stages, but of one size.
@@ -71,7 +73,7 @@ def plan(**solver):
     return replace(short, augment=replace(short.augment, crop_size=64))
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", FAMILIES + [pytest.param(name, marks=pytest.mark.slow) for name in LARGER_FAMILIES])
 def test_a_family_has_timms_features_learns_and_scores_as_saved(name, dataset, tmp_path):
     start, theirs = hub.from_folder(name, tmp_path, dataset)
     assert_timms_features(start, theirs, hub.MEAN, hub.DEVIATION)

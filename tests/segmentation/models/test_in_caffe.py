@@ -19,7 +19,10 @@ numpy.save("score.npy", net.forward(data=x)["score"])
 """
 
 
-@pytest.mark.parametrize("preset", ["tiny", "resnet18", "resnet50", "fcn32s", "fcn16s", "fcn8s", "fcn8s-atonce"])
+OTHER_FCNS = [pytest.param(name, marks=pytest.mark.slow) for name in ("fcn32s", "fcn16s", "fcn8s")]
+
+
+@pytest.mark.parametrize("preset", ["tiny", "resnet18", "resnet50", "fcn8s-atonce", *OTHER_FCNS])
 def test_caffe_gives_the_same_scores(preset, real_caffe, dataset, tmp_path):
     config = typed(compose(Path(__file__).parents[3], [f"model={preset}"])).model
     folder = prepared(dataset, tmp_path / "model", config, weights=None)

@@ -49,6 +49,7 @@ def test_two_processes_match_one_at_twice_the_batch(job, dataset, tmp_path):
     assert sorted(os.listdir(tmp_path / "two")) == ["out"]
 
 
+@pytest.mark.slow
 def test_two_processes_keep_one_timm_encoder(job, dataset, tmp_path):
     """Each rank scores a part of val with its own copy, so a saved model gives that score only if they agree."""
     start, _ = hub.from_folder("test_efficientnet", tmp_path / "timm", dataset, drop_path=0.5)

@@ -147,6 +147,7 @@ def test_each_job_of_a_chain_starts_from_the_model_before(project):
     assert [model["from"] for model in (second, third)] == [[job, "train", "model.caffemodel"] for job in "01"]
 
 
+@pytest.mark.slow
 def test_a_chains_winner_is_adopted_without_training_and_without_scratch(project, capsys):
     run_script(project, "train", "-m", "chain=true", "solver.base_lr=0.1,0.2")
     shell(project, "sh", "-c", capsys.readouterr().out.splitlines()[-1])
@@ -197,7 +198,9 @@ MEETING_ON_GPUS = """\
 """
 
 
-@pytest.mark.parametrize("launcher", ["joblib hydra.launcher.n_jobs=2", "submitit_local"])
+@pytest.mark.parametrize(
+    "launcher", ["joblib hydra.launcher.n_jobs=2", pytest.param("submitit_local", marks=pytest.mark.slow)]
+)
 def test_jobs_side_by_side_share_the_cores_the_gpus_a_new_store_and_their_inputs(root, launcher, monkeypatch):
     for name in "OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES":
         monkeypatch.delitem(os.environ, name, raising=False)
