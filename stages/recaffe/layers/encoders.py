@@ -120,6 +120,9 @@ class _Stateless:
         self.generator: torch.Generator | None = None
         self.is_channels_last = getattr(model, "output_fmt", None) == "NHWC"
         self.norms = [module for module in model.modules() if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d)]
+        for norm in self.norms:
+            if norm.momentum is not None:  # Then nothing reads the count, which is no blob and would stop a trace.
+                norm.num_batches_tracked = None
         for module in model.modules():
             if isinstance(module, DropPath):
                 module.register_forward_hook(self._drop_path)

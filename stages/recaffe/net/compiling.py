@@ -31,13 +31,14 @@ def _is_traceable(layer: Any) -> bool:
 
 
 class Compiled:
+    place = "compile"
+
     def __init__(self, nodes: Sequence[Any], within: Graph) -> None:
         made = [top for node in nodes for top in node.tops]
         self.bottoms = tuple(dict.fromkeys(bottom for node in nodes for bottom in node.bottoms if bottom not in made))
         self.tops = tuple(top for top in made if top in within.kept or not set(within.readers[top]) <= set(nodes))
         self.part = Graph(tuple(nodes), frozenset(self.tops))
         self.blobs = list(dict.fromkeys(owner_of(blob) for node in nodes for blob in node.layer.blobs))
-        self.place = nodes[0].layer.place
 
         def function(bottoms: list[Tensor], blobs: list[Tensor]) -> list[Tensor]:
             twin = self.part.with_blobs(dict(zip(self.blobs, blobs, strict=True)))

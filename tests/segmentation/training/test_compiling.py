@@ -13,6 +13,7 @@ from recaffe.formats.weights import read_weights
 from recaffe.net.compiling import Compiled
 from recaffe.net.network import Network
 from recaffe.segmentation.config import ModelConfig
+from tests.segmentation import hub
 from tests.segmentation.small import prepared, recipe, trained
 from tests.segmentation.training.test_loop import Crash, at, crash, result
 
@@ -56,6 +57,13 @@ def test_a_compiled_training_has_the_plain_ones_numbers_and_resumes_to_the_same_
     with pytest.raises(Crash):
         run(tmp_path / "broken", at(6, crash))
     assert result(run(tmp_path / "broken")) == result(folders[1])
+
+
+def test_a_timm_encoder_keeps_its_statistics(dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
+    start, plain = hub.from_folder("test_resnet", tmp_path, dataset)[0], recipe(type="SGD", max_iter=1, snapshot=0)
+    folders = [trained(replace(plain, compile=each), dataset, start, tmp_path / str(each)) for each in (False, True)]
+    torch.testing.assert_close(*(read_weights(each / "model.caffemodel") for each in folders), rtol=1e-4, atol=1e-5)
 
 
 def test_a_compiler_that_fails_gives_the_cause_and_the_remedy(dataset, start, tmp_path, monkeypatch):
