@@ -50,8 +50,10 @@ loss:
 seed: 1
 device: auto
 precision: auto
+compile: false
 processes: 1
-workers: 2
+workers: null
+cache_megabytes: 2048
 folds: 0
 fold: 0
 dataset:
