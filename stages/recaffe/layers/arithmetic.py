@@ -123,7 +123,7 @@ class ArgMax(Layer):
     `out_max_val` gives the values: in place of the indices with an axis, after them without. Passes no gradient.
     """
 
-    is_decision = True
+    is_decision = selects = True
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         bottom, wanted = bottoms[0], self.param.top_k

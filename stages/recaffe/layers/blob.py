@@ -1,5 +1,6 @@
 """A layer's stored arrays, and values that are worked out from them."""
 
+import operator
 import weakref
 from collections.abc import Callable, Sequence
 
@@ -10,6 +11,8 @@ from torch import Tensor, nn
 from recaffe.layers.internals import base_of, version_of
 
 DUST = 1e-15
+
+_LENT: weakref.WeakValueDictionary[int, "Blob"] = weakref.WeakValueDictionary()
 
 
 class Blob(nn.Parameter):
@@ -27,7 +30,7 @@ class Blob(nn.Parameter):
         """A writable array of the values. The blob counts as changed while that array, or a view of it, lives."""
         if self._host is None:
             self.data = self.data.contiguous()  # Otherwise a write through `reshape` or `ravel` would go to a copy.
-            self._host = self.data.cpu()
+            self._host, _LENT[id(self)] = self.data.cpu(), self
         elif (array := self._lent()) is not None:
             return array
         array = self._host.numpy()
@@ -45,7 +48,7 @@ class Blob(nn.Parameter):
                 self.data.copy_(self._host)
             torch.autograd.graph.increment_version(self)
             if self._lent() is None:
-                self._host = None
+                self._take_back()
 
     def show_writes(self) -> None:
         """After the blob has changed: refreshes a lent array that is a copy of GPU memory."""
@@ -72,12 +75,22 @@ class Blob(nn.Parameter):
     def reshape_in_place(self, shape: Sequence[int]) -> None:
         if self.shape != tuple(shape):
             self.take_writes()
-            self.data, self._host = self.data.reshape(*shape), None
+            self.data = self.data.reshape(*shape)
+            self._take_back()
 
     def read(self) -> np.ndarray:
         """For reading at once. It may share the blob's memory."""
         self.take_writes()
         return self.detach().cpu().numpy()
+
+    def _take_back(self) -> None:
+        self._host = None
+        _LENT.pop(id(self), None)
+
+
+def lent(blobs: Sequence[Blob]) -> list[Blob]:
+    """Those of which the user may hold an array. In a small net, asking each would take as long as the pass."""
+    return [blob for blob in blobs if blob.is_lent] if _LENT else []
 
 
 def without_dust(weights: Tensor) -> Tensor:
@@ -102,12 +115,14 @@ class Derived[T]:
 
     def __init__(self, compute: Callable[[], T]) -> None:
         self._compute = compute
-        self._sources: list[tuple[int, int]] | None = None
+        self._blobs: Sequence[Tensor] = ()
+        self._versions: list[int] | None = None
 
     def of(self, blobs: Sequence[Tensor]) -> T:
-        sources = [(id(blob), version_of(blob)) for blob in blobs]
-        if sources != self._sources:
+        """The list itself must not change between calls."""
+        versions = list(map(version_of, blobs))
+        if versions != self._versions or not (blobs is self._blobs or all(map(operator.is_, blobs, self._blobs))):
             with torch.no_grad():
                 self._value = self._compute()
-            self._sources, self._alive = sources, list(blobs)  # An id is unique only while its object lives.
+            self._blobs, self._versions = blobs, versions
         return self._value

@@ -5,6 +5,7 @@ from operator import attrgetter
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from recaffe.errors import ConfigError
 from recaffe.layers.geometry import Window
@@ -18,6 +19,8 @@ base_of = attrgetter("_base")
 """The tensor that a view shows."""
 version_of = attrgetter("_version")
 """It goes up with each write in place."""
+PUBLIC_FORMS = {torch.ops.aten._prelu_kernel.default: torch.ops.aten.prelu.default}
+"""Of operations that other runtimes do not know by their inner names."""
 
 
 def onednn_product(a: Tensor, b: Tensor) -> Tensor:
@@ -38,6 +41,14 @@ def onednn_convolution(
     after = ("none", []) if slope is None else ("leaky_relu", [slope]) if slope else ("relu", [])
     settings = window.pad, window.stride, window.dilation, groups
     return torch.ops.mkldnn._convolution_pointwise(x, packed, bias, *settings, *after, "")
+
+
+class OperationWatcher(TorchDispatchMode):
+    """While one is entered, each of torch's operations in this thread goes through its `__torch_dispatch__`."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # To skip it, torch would import it, which takes seconds.
 
 
 def own_operator(name: str) -> object:

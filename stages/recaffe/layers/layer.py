@@ -127,6 +127,11 @@ class Layer(nn.Module):
         return False
 
     @property
+    def selects(self) -> bool:
+        """Whether the values decide which places it reads or names, or how many. A compiler may settle ties anew."""
+        return False
+
+    @property
     def is_affine(self) -> bool:
         """Whether, as things are, it only does what `affine` says."""
         return False

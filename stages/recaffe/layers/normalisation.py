@@ -103,10 +103,13 @@ class _NeighbourSum(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, reach: int) -> Tensor:
         context.reach = reach
-        total = x.clone()
-        for distance in range(1, min(reach + 1, x.shape[1])):
-            total[:, distance:].add_(x[:, :-distance])
-            total[:, :-distance].add_(x[:, distance:])
+        if not (reach := min(reach, x.shape[1] - 1)):
+            return x.clone()
+        padded = F.pad(x, (0, 0, 0, 0, reach, reach))
+        first, second, *others = (padded.narrow(1, start, x.shape[1]) for start in range(2 * reach + 1))
+        total = first + second
+        for other in others:
+            total += other
         return total
 
     @staticmethod

@@ -36,6 +36,10 @@ class Pooling(_Pools):
         return None if self.param.global_pooling else Window.of(self.param)
 
     @property
+    def selects(self) -> bool:
+        return len(self.spec.top) > 1
+
+    @property
     def rounds_up(self) -> bool:
         return self.param.round_mode == schema.PoolingParameter.CEIL
 

@@ -217,6 +217,8 @@ class BatchReindex(Layer):
 class Filter(Layer):
     """The samples of each bottom for which the last bottom is not 0. `shapes` gives the most that there can be."""
 
+    selects = True
+
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         *filtered, selector = bottoms
         if len(self.spec.top) != len(filtered):

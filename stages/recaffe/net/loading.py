@@ -91,6 +91,7 @@ def load_deployed(prototxt: PathLike, weights: PathLike, device: torch.device, u
             f"{weights} has no weights for {listed(unfilled)}. Give the caffemodel that goes with {prototxt}."
         )
     net.doubts.check()
+    net.delegates = True
     return net
 
 

@@ -13,12 +13,13 @@ from recaffe.errors import NetError, shape_text, suggestion
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
 from recaffe.formats.weights import write_weights
-from recaffe.layers.blob import Blob, owner_of
+from recaffe.layers.blob import Blob, lent, owner_of
 from recaffe.layers.forks.doubts import Doubts
 from recaffe.layers.forks.lowering import with_darknet_pooling
 from recaffe.layers.layer import Context, Layer
 from recaffe.net.compiling import compiled
 from recaffe.net.definition import check_types, for_state, net_state, with_splits
+from recaffe.net.delegation import delegated
 from recaffe.net.graph import Graph, Value
 from recaffe.net.hardware import prepare_process
 from recaffe.net.rewrites import rewritten
@@ -35,6 +36,8 @@ class Network(nn.Module):
 
     compiles = False
     """Whether passes that take gradients go through `torch.compile`. Set it before the first."""
+    delegates = False
+    """Whether other passes on the CPU go to OpenVINO, once there have been many. Their last bits then change."""
 
     def __init__(
         self,
@@ -95,6 +98,7 @@ class Network(nn.Module):
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
         """Built anew, since layers hold open files and threads, and plans hold weights in oneDNN's own form."""
         twin = type(self)(self.definition, self.definition.state, replace(self.context), self.fast)
+        twin.delegates = self.delegates
         for ours, theirs in zip(self.stored_blobs, twin.stored_blobs, strict=True):
             theirs.assign(ours.read())
             memo[id(ours)] = theirs.requires_grad_(ours.requires_grad)
@@ -110,14 +114,19 @@ class Network(nn.Module):
         purpose = kept, torch.is_grad_enabled(), torch.is_autocast_enabled("cpu")
         if (plan := self._plans.get(purpose)) is None:
             plain = Graph(self.graph.nodes, kept, learning=torch.is_grad_enabled())
-            faster = compiled if self.compiles and plain.learning else rewritten
-            plan = self._plans[purpose] = faster(plain) if self.fast else plain
+            plan = self._plans[purpose] = self._faster(plain) if self.fast else plain
         return plan
+
+    def _faster(self, plain: Graph) -> Graph:
+        if plain.learning:
+            return compiled(plain) if self.compiles else rewritten(plain)
+        delegates = self.delegates and not self.training and self.context.device.type == "cpu"
+        return delegated(plain) if delegates else rewritten(plain)
 
     def prepare(self) -> None:
         """Before any layer runs."""
         prepare_process(self.context.device)
-        for blob in self.stored_blobs:
+        for blob in lent(self.stored_blobs):
             blob.take_writes()
         self.doubts.check()
 

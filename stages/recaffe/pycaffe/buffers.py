@@ -13,6 +13,8 @@ from recaffe.errors import NetError, shape_text
 from recaffe.formats.blobs import MAX_BLOB_SIZE
 from recaffe.layers.layer import Shape
 
+_CPU = torch.device("cpu")
+
 
 class Buffer:
     """Float32 in main memory. As in Caffe, it moves only when it grows, so old arrays go on showing its values."""
@@ -23,7 +25,7 @@ class Buffer:
     @classmethod
     def of(cls, values: Tensor) -> "Buffer":
         buffer = cls.__new__(cls)
-        buffer._move_to(values.detach().to("cpu", torch.float32, copy=True, memory_format=torch.contiguous_format))
+        buffer._move_to(_copied(values.detach(), _CPU))
         return buffer
 
     def _move_to(self, memory: Tensor) -> None:
@@ -44,7 +46,7 @@ class Buffer:
         return whole.ravel()[: math.prod(self.shape)].reshape(self.shape)
 
     def copy_on(self, device: torch.device) -> Tensor:
-        return self.tensor.to(device, copy=True)
+        return _copied(self.tensor, device)
 
     def reshape(self, shape: Shape) -> None:
         if math.prod(shape) > self._memory.numel():
@@ -75,6 +77,12 @@ class Blob:
 
     num, channels = property(lambda self: self._legacy_size(0)), property(lambda self: self._legacy_size(1))
     height, width = property(lambda self: self._legacy_size(2)), property(lambda self: self._legacy_size(3))
+
+
+def _copied(x: Tensor, device: torch.device) -> Tensor:
+    if x.device == device == _CPU and x.dtype == torch.float32 and x.is_contiguous():
+        return torch.from_numpy(x.numpy().copy())  # Torch's threads would go on spinning on OpenVINO's cores.
+    return x.to(device, torch.float32, copy=True, memory_format=torch.contiguous_format)
 
 
 def checked_shape(sizes: Sequence[int]) -> Shape:

@@ -56,6 +56,7 @@ class Net:
         self._attach(
             LiveNetwork(*definition_and_state(path, phase, level, stages or (), [until] if until else ()), context)
         )
+        self.network.delegates = True
         if weights is not None:
             self.copy_from(weights)
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from recaffe.formats import schema
 from recaffe.formats.files import PathLike
+from recaffe.layers.blob import lent
 from recaffe.net.graph import Value
 from recaffe.pycaffe import settings
 from recaffe.pycaffe.net import Net
@@ -69,7 +70,7 @@ class LiveSolver(CaffeSolver):
             net.diffs.set_weights(self._changes)
             return
         net.pending_update = partial(_update, self.updater, self.rate, self.iter)
-        if net.diffs.weights or any(blob.is_lent for blob in net.stored_blobs):
+        if net.diffs.weights or lent(net.stored_blobs):
             net.catch_up()  # The user holds arrays that must show the update now.
 
     def _take_diffs(self) -> None:

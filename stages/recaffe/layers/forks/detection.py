@@ -79,6 +79,8 @@ class DetectionOutput(Layer):
     R changes with each pass. If there is none at all, each image gets a row of its index and −1s.
     """
 
+    selects = True
+
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         offsets, scores, priors = bottoms
         count, classes = math.prod(priors[2:]) // 4, self.param.num_classes

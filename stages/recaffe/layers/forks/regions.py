@@ -29,6 +29,8 @@ def _box_count(boxes: Shape) -> int:
 class ROIPooling(Layer):
     """The maximum in each of a box's `pooled_h`×`pooled_w` bins, and 0 in an empty one."""
 
+    selects = True
+
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         if not self.param.pooled_h * self.param.pooled_w:
             raise NetError("needs a pooled_h and a pooled_w.")
@@ -50,6 +52,8 @@ class ROIPooling(Layer):
 @register("PSROIPooling", bottoms=2, tops=1)
 class PSROIPooling(Layer):
     """The mean in each of a box's `group_size`² bins. Each bin reads channels of its own."""
+
+    selects = True
 
     def shapes(self, *bottoms: Shape) -> list[Shape]:
         outputs, bins = self.param.output_dim, self.param.group_size
@@ -86,6 +90,8 @@ class PSROIPooling(Layer):
 @register("RegionProposal", bottoms=3, tops=range(1, 3))
 class RegionProposal(Layer):
     """`rpn.proposal_layer`: from the scores and offsets of each cell's anchors to the best boxes, and their scores."""
+
+    selects = True
 
     def setup(self, *bottoms: Shape) -> None:
         scales = self.param.scale or (8, 16, 32)

@@ -6,16 +6,16 @@ from typing import Any
 from torch import Tensor
 
 from recaffe.layers.layer import Shape, Tops
-from recaffe.net.graph import Graph, Node
+from recaffe.net.graph import Graph, Node, Value
 
 
 class Fused:
     """It has the chain's shapes and errors, and until a subclass knows better, its arithmetic."""
 
-    def __init__(self, chain: Sequence[Node]) -> None:
-        self.chain = Graph(tuple(chain), frozenset(chain[-1].tops))
+    def __init__(self, chain: Sequence[Node], tops: Sequence[Value] | None = None) -> None:
+        self.tops = chain[-1].tops if tops is None else tuple(tops)
+        self.chain = Graph(tuple(chain), frozenset(self.tops))
         self.bottoms = tuple(bottom for node in chain for bottom in node.bottoms if bottom not in self.chain.makers)
-        self.tops = chain[-1].tops
         self.members: list[Any] = [node.layer for node in chain]
         self.layer = self.members[0]
 
@@ -28,7 +28,11 @@ class Fused:
         return [shapes[top] for top in self.tops]
 
     def forward(self, *bottoms: Tensor) -> Tops:
-        values = self.chain.run(dict(zip(self.bottoms, bottoms, strict=True)))
+        return self.through(self.chain, *bottoms)
+
+    def through(self, graph: Graph, *bottoms: Tensor) -> tuple[Tensor, ...]:
+        """The tops, by way of any graph that equals the chain."""
+        values = graph.run(dict(zip(self.bottoms, bottoms, strict=True)))
         return tuple(values[top] for top in self.tops)
 
 

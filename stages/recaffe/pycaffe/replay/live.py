@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recaffe.layers.blob import Blob, owner_of
+from recaffe.layers.blob import Blob, lent, owner_of
 from recaffe.net.graph import Graph, Node, Value
 from recaffe.net.network import Network
 from recaffe.net.rewrites.layout import lay_out_weights
@@ -57,7 +57,7 @@ class LiveNetwork(Network):
         self._show_statistics()
         record.finish(dict(values), self.stored_blobs)
         memory.last = record
-        keep_weights(blob for blob in self.stored_blobs if blob.is_lent)
+        keep_weights(lent(self.stored_blobs))
         memory.refresh(self.values)
         return values
 
