@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from tests.benchmarks import ablation, camvid, feeding, jobs, overheads
+from tests.benchmarks import ablation, camvid, commands, feeding, jobs, overheads, single_images
 from tests.benchmarks.peers import Peers
 
 JOBS = {
@@ -19,7 +19,9 @@ JOBS = {
     "fcn-forward": jobs.fcn_forward,
     "fcn-memory": jobs.fcn_memory,
     "classic-step": jobs.classic_step,
-    "corpus-forward": jobs.corpus_forward,
+    "forward": single_images.forward,
+    "predict": commands.predict_and_export,
+    "repro": commands.idle_pipeline,
     "tools": jobs.tools,
     "rewrites": ablation.without_each_rewrite,
     "feeding": feeding.large_images,

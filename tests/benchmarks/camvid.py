@@ -1,39 +1,28 @@
-"""Time to accuracy on CamVid, beside segmentation_models.pytorch's FPN on the same encoder."""
+"""Time to accuracy on CamVid, beside segmentation_models.pytorch."""
 
 import json
 import os
 import sys
 from pathlib import Path
 
-from tests.benchmarks.peers import RECAFFE, run
+from tests.benchmarks import few_labels
+from tests.benchmarks.peers import run
 
 PEER = Path(__file__).with_name("camvid_peer.py")
 
 
-def train_ours(root, folder, iterations):
-    """The train stage's seconds, from its start-up to its last file, and the mean IU on `test`."""
-    overrides = {"dataset": {"root": root}, "solver": {"max_iter": iterations, "test_interval": 0}}
-    choices = {"dataset": "camvid", "model": "resnet18", "solver": "auto", "overrides": overrides}
-    (folder / "params.yaml").write_text(json.dumps(choices))
-    dvc = Path(sys.executable).with_name("dvc")
-    run([dvc, "repro", "surgery"], folder)
-    seconds = run([sys.executable, "stages/train.py", "tracked=true"], folder).seconds
-    run([sys.executable, "stages/score.py", "tracked=true"], folder)
-    return seconds, json.loads((folder / "artifacts/score/metrics.json").read_text())["test"]["mean_iu"]
-
-
 def time_to_accuracy(peers, folder):
-    """mean IU on `test`, with twice our whole train stage's time for the peer's steps alone"""
+    """mean IU on `test` with what `init` chooses; the peer's steps alone get twice our whole train stage's time"""
     if "CAMVID" not in os.environ:
-        yield "Not run: set CAMVID to the dataset's folder, and CAMVID_ITERATIONS to our budgets, such as 1100,4000."
+        yield "Not run: set CAMVID to the dataset's folder, and CAMVID_MINUTES to our budgets, such as 4,15."
         return
-    root = str(Path(os.environ["CAMVID"]).resolve())
-    run([*RECAFFE, "init", "ours"], folder)
-    for iterations in map(int, os.environ.get("CAMVID_ITERATIONS", "1100,4000").split(",")):
-        seconds, ours = train_ours(root, folder / "ours", iterations)
-        run([peers.smp, PEER, root, 2 * seconds], folder)
-        steps, theirs = json.loads((folder / "result.json").read_text())
-        yield (
-            f"recaffe {ours:.3f} in {seconds / 60:.1f} min ({iterations} steps), "
-            f"FPN {theirs:.3f} in {2 * seconds / 60:.1f} min ({steps} steps)"
-        )
+    flags = few_labels.camvid(folder / "data")
+    for minutes in os.environ.get("CAMVID_MINUTES", "4").split(","):
+        (folder / minutes).mkdir()
+        seconds, steps, scores = few_labels.trained([*flags, "--minutes", minutes], folder / minutes)
+        yield f"recaffe: {scores['test']:.3f} in {seconds / 60:.1f} min ({steps} steps)"
+        for encoder in "dinov2", "convnext", "mobilenet":
+            command = [sys.executable, PEER, Path(os.environ["CAMVID"]).resolve(), encoder, 2 * seconds]
+            run(command, folder, PYTHONPATH=str(peers.smp))
+            steps, score = json.loads((folder / "result.json").read_text())
+            yield f"  the peer with {encoder}: {score:.3f} ({steps} steps)"

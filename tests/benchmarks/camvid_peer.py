@@ -36,7 +36,6 @@ class Peer(NamedTuple):
 
 
 PEERS = {
-    "resnet18": Peer("tu-resnet18.a1_in1k", 1e-3),
     "mobilenet": Peer("tu-mobilenetv3_large_100.ra_in1k", 1e-3),
     "convnext": Peer("tu-convnext_tiny.in12k_ft_in1k", 2e-4),
     "dinov2": Peer("tu-vit_small_patch14_dinov2.lvd142m", 1e-5),

@@ -4,38 +4,17 @@ import time
 from dataclasses import replace
 
 import cv2
-import numpy as np
 
-from recaffe.data.config import ClassConfig, DatasetConfig
 from recaffe.data.dataset import Dataset
-from recaffe.data.sources import shapes
-from recaffe.data.store.conversion import convert_dataset
-from recaffe.data.store.mean import write_dataset_mean
 from recaffe.segmentation.config import ModelConfig
 from recaffe.segmentation.tracker import Tracker
 from recaffe.segmentation.training.loop import Training
 from tests.gpu.presets import preset
+from tests.gpu.scenes import scenes
 from tests.segmentation.small import prepared
 
 SIZES = {"large": (4000, 3000), "small": (640, 480)}
 COUNT, STEPS = 160, 200
-
-
-def photographs(folder, size):
-    """A converted dataset. Grain makes its JPEGs as slow to decode as a camera's."""
-    rng = np.random.default_rng(0)
-    grain = cv2.blur(rng.integers(40, size=(*size[::-1], 3), dtype=np.uint8), (2, 2))
-    for kind in "images", "masks":
-        (folder / kind).mkdir(parents=True)
-    for index in range(COUNT):
-        image, mask = (cv2.resize(each, size, interpolation=cv2.INTER_NEAREST) for each in shapes.draw_scene(rng))
-        cv2.imwrite(folder / f"images/{index}.jpg", cv2.add(image, grain))
-        cv2.imwrite(folder / f"masks/{index}.png", mask)
-    classes = [ClassConfig(name, [value]) for value, name in enumerate(shapes.CLASSES)]
-    config = DatasetConfig("photographs", "own", str(folder), images="images", masks=["masks"], classes=classes)
-    convert_dataset(replace(config, ignore=[255], val_fraction=0.01, group="none"), folder / "converted")
-    write_dataset_mean(folder / "converted", folder / "converted")
-    return folder / "converted"
 
 
 def per_second(work, count):
@@ -49,7 +28,7 @@ def large_images(peers, folder):
     """`tiny` with its preset at scale 1, on 160 JPEGs; and the loader alone, with 384-pixel crops, on one thread"""
     solvers = {}
     for name, size in SIZES.items():
-        dataset = photographs(folder / name, size)
+        dataset = scenes(folder / name, COUNT, size)
         start = prepared(dataset, folder / name / "start", ModelConfig())
         recipe = preset("scratch", snapshot=0, test_interval=0, max_iter=10 * STEPS)
         solvers[name] = Training(recipe, Dataset(dataset), start, folder / name / "out", Tracker(), {}).solver

@@ -1,7 +1,6 @@
 """The jobs. Each yields its lines of the report, and stops the run if the sides' answers differ."""
 
 import os
-import shutil
 import statistics
 import sys
 from pathlib import Path
@@ -13,11 +12,8 @@ import torch
 from recaffe.formats import datum, schema
 from recaffe.formats.blobs import read_blob
 from recaffe.formats.database import open_database, write_database
-from recaffe.formats.prototxt import read_net, write_prototxt
-from recaffe.net.export import export_onnx
+from recaffe.formats.prototxt import write_prototxt
 from recaffe.net.hardware import has_bfloat16
-from recaffe.net.loading import load_weights
-from recaffe.net.network import Network
 from tests.benchmarks import nets
 from tests.benchmarks.peers import RECAFFE, Run, run
 
@@ -57,10 +53,10 @@ def race(folder, sides, tolerance=1e-4):
     return runs
 
 
-def report(title, runs, against=None):
-    """The ratio is to the fastest of the peers, or to the one named."""
+def report(title, runs):
+    """The ratio is to the fastest of the peers."""
     ours, *peers = runs.values()
-    best = runs[against].seconds if against else min(peer.seconds for peer in peers)
+    best = min(peer.seconds for peer in peers)
     sides = ", ".join(f"{name} {side.seconds:.3g} s ({side.gigabytes:.1f} GB)" for name, side in runs.items())
     return f"{title}: {best / ours.seconds:.2f}x   {sides}"
 
@@ -98,20 +94,17 @@ def fcn_cuda(peers, folder):
             yield f"{precision}, {line}"
 
 
-def forward_sides(peers, output):
-    return {
-        "recaffe": [*OURS, "forward"],
-        "Caffe": [peers.caffe / "python", WORKER, "pycaffe", "forward"],
-        "OpenCV 4": [peers.opencv, WORKER, "opencv", "forward", output],
-    }
-
-
 def fcn_forward(peers, folder):
     """Net.forward in float32, on whole images of changing size"""
+    sides = {
+        "recaffe": [*OURS, "forward"],
+        "Caffe": [peers.caffe / "python", WORKER, "pycaffe", "forward"],
+        "OpenCV 4": [peers.opencv, WORKER, "opencv", "forward", "score"],
+    }
     write_batches(folder, images(labelled=False))
     for stride in 32, 16, 8:
         nets.write(nets.fcn(stride), folder)
-        yield report(f"FCN-{stride}s", race(folder, forward_sides(peers, "score")))
+        yield report(f"FCN-{stride}s", race(folder, sides))
 
 
 def fcn_memory(peers, folder):
@@ -141,39 +134,6 @@ def classic_step(peers, folder):
         write_batches(folder, batches, rounds=max(300_000 // np.prod(shape[1:]) // 10, 1))
         sides = {"recaffe": [*OURS, "step"], "Caffe": [peers.caffe / "python", WORKER, "pycaffe", "step"]}
         yield report(f"{name}, batch {shape[0]}", race(folder, sides, tolerance=1e-3))
-
-
-def corpus_forward(peers, folder):
-    """Net.forward of other people's models, with the batch doubled until Caffe takes 10 ms; ratios are to Caffe"""
-    if "RECAFFE_CORPUS" not in os.environ:
-        yield "Not run: set RECAFFE_CORPUS to a folder whose models/*/ each hold a deploy prototxt and a caffemodel."
-        return
-    ratios = []
-    for model in sorted(Path(os.environ["RECAFFE_CORPUS"], "models").iterdir()):
-        definition = read_net(
-            min(path for path in model.glob("*.prototxt") if not {"solver", "train"} & set(path.stem.split("_")))
-        )
-        net = Network(definition)
-        load_weights(net, shutil.copyfile(min(model.glob("*.caffemodel")), folder / "weights.caffemodel"))
-        export_onnx(net, folder / "net.onnx")
-        output = net.outputs[0]
-        sides = forward_sides(peers, net.graph.makers[net.value(output)].layer.name)  # OpenCV goes by layers.
-        sides["ONNX Runtime"] = [sys.executable, WORKER, "onnxruntime", "forward", output]
-        write_prototxt(
-            folder / "net.prototxt",
-            schema.NetParameter(layer=[layer for layer in definition.layer if not layer.include]),
-        )
-        shape, seconds = list(net.shapes[net.graph.nodes[0].tops[0]]), 0
-        while seconds < 0.01:
-            shape[0] = 2 * shape[0] if seconds else 1
-            batches = [{net.inputs[0]: np.random.default_rng(0).random(shape)}]
-            write_batches(folder, batches, rounds=4)
-            seconds = race(folder, {"Caffe": sides["Caffe"]})["Caffe"].seconds
-        write_batches(folder, batches, rounds=max(round(1 / seconds), 10))
-        runs = race(folder, sides)
-        ratios.append(runs["Caffe"].seconds / runs["recaffe"].seconds)
-        yield report(f"{model.name}, batch {shape[0]}", runs, against="Caffe")
-    yield f"Geometric mean: {statistics.geometric_mean(ratios):.2f}x; least: {min(ratios):.2f}x"
 
 
 def settle(inputs):

@@ -39,32 +39,31 @@ class Peers:
     @cached_property
     def opencv(self):
         """A Python with OpenCV 4, the last that reads Caffe's files."""
-        return self._python("opencv", "opencv-python-headless>=4.11,<5")
-
-    @cached_property
-    def smp(self):
-        """A Python with segmentation_models.pytorch. It needs torchvision, and so a torch of its own."""
-        return self._python(
-            "smp", "segmentation-models-pytorch", "opencv-python-headless", "torch==2.14.1", "torchvision==0.29.1"
-        )
-
-    def _python(self, name, *requirements):
-        home = self.folder / name
+        home = self.folder / "opencv"
         if not (home / "installed").exists():
             subprocess.run([sys.executable, "-m", "venv", home], check=True)
-            subprocess.run([home / "bin/pip", "install", "--quiet", *requirements], check=True)
+            subprocess.run([home / "bin/pip", "install", "--quiet", "opencv-python-headless>=4.11,<5"], check=True)
             (home / "installed").touch()
         return home / "bin/python"
 
+    @cached_property
+    def smp(self):
+        """A folder with segmentation_models.pytorch, for the path of our own Python: it takes our torch and timm."""
+        home = self.folder / "smp"
+        if not home.exists():
+            install = ["pip", "install", "--quiet", "--no-deps", "--target", home, "segmentation-models-pytorch"]
+            subprocess.run([sys.executable, "-m", *install], check=True)
+        return home
 
-def run(command, folder):
+
+def run(command, folder, **variables):
     """Settings that would hold a BLAS back, or pin its threads, are dropped for every side alike."""
     environment = {key: value for key, value in os.environ.items() if not key.startswith(("OPENBLAS_", "OMP_"))}
     with (folder / "log").open("w") as log:
         # A small launcher, because a child's peak memory starts from its parent's.
         launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
         status = subprocess.call(
-            launcher, cwd=folder, env={**environment, "GLOG_logtostderr": "1"}, stdout=log, stderr=log
+            launcher, cwd=folder, env={**environment, "GLOG_logtostderr": "1", **variables}, stdout=log, stderr=log
         )
     *output, last = (folder / "log").read_text().splitlines()
     if status:

@@ -4,6 +4,7 @@ It leaves the mean seconds of the batches after the first, and an answer to comp
 Caffe's Python 3.6, where `caffe` is the real one; under `recaffe run`, it is ours.
 """
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -40,18 +41,34 @@ def pycaffe(task, precision="float32", device="cpu"):
     return step
 
 
-def opencv(task, output):
+def opencv(task, *outputs):
     import cv2
 
     net = cv2.dnn.readNetFromCaffe("net.prototxt", WEIGHTS)
-    return lambda batch: net.setInput(*batch.values()) or net.forward(output)
+
+    def forward(batch):
+        for name, array in batch.items():
+            net.setInput(array, name)
+        return net.forward(outputs)[0]
+
+    return forward
 
 
-def onnxruntime(task, output):
+def onnxruntime(task, *outputs):
     from onnxruntime import InferenceSession
 
     session = InferenceSession("net.onnx")
-    return lambda batch: session.run([output], batch)[0]
+    return lambda batch: session.run(outputs, batch)[0]
+
+
+def openvino(task, *outputs):
+    sys.modules["openvino_telemetry"] = None
+    from openvino import Core
+
+    model = Core().read_model("net.onnx")
+    model.reshape({name: list(array.shape) for name, array in read_batches()[0].items()})
+    request = Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}).create_infer_request()
+    return lambda batch: request.infer(batch, share_inputs=True)[outputs[0]]
 
 
 def torch(task, *options):
@@ -60,12 +77,18 @@ def torch(task, *options):
     return training_step(*options)
 
 
-def main(side, task, *options):
-    work = globals()[side](task, *options)
+def read_batches():
     arrays, batches = np.load("batches.npz"), {}
     for key in arrays.files:
         index, name = key.split(" ", 1)
         batches.setdefault(int(index), {})[name] = arrays[key]
+    return batches
+
+
+def main(side, task, *options):
+    work, batches = globals()[side](task, *options), read_batches()
+    for _ in range(int(os.environ.get("WARM_UP", 0))):
+        work(batches[0])
     seconds, answers = [], []
     for index in sorted(batches) * int(Path("rounds").read_text()):
         began = time.perf_counter()

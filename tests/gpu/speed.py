@@ -11,21 +11,17 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
-import numpy as np
 import torch
 from torch.profiler import ProfilerActivity, profile
 
-from recaffe.data.config import ClassConfig, DatasetConfig
 from recaffe.data.dataset import Dataset
 from recaffe.data.sources import shapes
-from recaffe.data.store.conversion import convert_dataset
-from recaffe.data.store.mean import write_dataset_mean
 from recaffe.segmentation.config import ModelConfig
 from recaffe.segmentation.tracker import Tracker
 from recaffe.segmentation.training.loop import Training
 from tests.benchmarks import plain_resnet, plain_torch
 from tests.gpu.presets import preset
+from tests.gpu.scenes import scenes
 from tests.segmentation.small import prepared
 
 MODELS = {
@@ -34,22 +30,6 @@ MODELS = {
 }
 JOBS = [("resnet18", 4, 256), ("resnet18", 16, 512), ("fcn8s", 2, 256), ("fcn8s", 1, 500), ("fcn8s", 8, 512)]
 """The model, the batch and the crop. Each model's first job is its preset."""
-
-
-def scenes(folder, count=40):
-    """A converted dataset of 640×480 pictures."""
-    rng = np.random.default_rng(0)
-    for kind in "images", "masks":
-        (folder / kind).mkdir(parents=True)
-    for index in range(count):
-        for kind, pixels in zip(("images", "masks"), shapes.draw_scene(rng), strict=True):
-            large = cv2.resize(pixels, (640, 480), interpolation=cv2.INTER_NEAREST)
-            cv2.imwrite(str(folder / kind / f"{index}.png"), large)
-    classes = [ClassConfig(name, [value]) for value, name in enumerate(shapes.CLASSES)]
-    config = DatasetConfig("scenes", "own", str(folder), images="images", masks=["masks"], classes=classes)
-    convert_dataset(replace(config, ignore=[255], val_fraction=0.1, group="none"), folder / "converted")
-    write_dataset_mean(folder / "converted", folder / "converted")
-    return folder / "converted"
 
 
 def our_solver(job, dataset, start, out, device, **settings):

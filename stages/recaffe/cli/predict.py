@@ -5,7 +5,7 @@ from pathlib import Path
 
 from recaffe import process
 from recaffe.errors import listed
-from recaffe.segmentation.config import PredictionConfig
+from recaffe.segmentation.config import PREDICTION_PRECISIONS, PredictionConfig
 
 
 def main(arguments: list[str]) -> None:
@@ -45,7 +45,7 @@ def main(arguments: list[str]) -> None:
     from recaffe.segmentation.prediction.files import predict_files
     from recaffe.segmentation.prediction.segmenter import Segmenter
 
-    model = Segmenter.load(options.model, config, options.device)
+    model = Segmenter.load(options.model, config, options.device, options.precision)
     with process.handling({"SIGTERM": _interrupt}):  # So that a job that is cancelled still gets its table.
         predict_files(model, plan)
     table, *polygons = plan.documents
@@ -61,6 +61,9 @@ def add_prediction_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scales", type=scales, default=[1.0], metavar="0.75,1,1.25", help="average over these scales")
     parser.add_argument("--window", type=int, metavar="PIXELS", help="the side of the windows for large images")
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    parser.add_argument(
+        "--precision", choices=PREDICTION_PRECISIONS, default="float32", help="fast is bfloat16, if the hardware has it"
+    )
 
 
 def _interrupt() -> None:

@@ -1,6 +1,7 @@
 """`recaffe score`: a model's scores on labelled images, or a comparison of two models."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from recaffe.cli.inspect import add_dataset_arguments, choices_from
@@ -28,11 +29,13 @@ def main(arguments: list[str]) -> None:
         raise ConfigError(f"There are {len(options.models)} models. Give one, or two to compare.")
     config = PredictionConfig(options.flip, options.scales, options.window)
 
+    from recaffe.segmentation.prediction.segmenter import Segmenter
     from recaffe.segmentation.scoring.files import score_files
     from recaffe.segmentation.scoring.labelled import Request
 
     request = Request(
         options.images, options.masks, choices_from(options), options.split, options.match, options.rename
     )
-    score_files(options.models, request, options.out, config, options.device)
+    load = partial(Segmenter.load, config=config, device=options.device, precision=options.precision)
+    score_files(options.models, request, options.out, load)
     print(f"The results are in {options.out}")

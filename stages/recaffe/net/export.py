@@ -1,12 +1,12 @@
-"""Writing a net as ONNX. The plain graph is traced, so each layer's own formula is its translation."""
+"""Writing a net as ONNX. A plain graph is traced, so each layer's own formula is its translation."""
 
 import logging
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -16,14 +16,16 @@ from recaffe.data.inputs import InputDescription
 from recaffe.errors import NetError, from_extra, shape_text
 from recaffe.formats.files import PathLike, output_file
 from recaffe.formats.weights import check_saveable
+from recaffe.layers.blob import owner_of
 from recaffe.layers.forks.suppression import onnx_translations
-from recaffe.layers.layer import Shape
+from recaffe.layers.layer import Layer, Shape
 from recaffe.layers.pooling import Pooling
 from recaffe.layers.preprocessing import Preprocessing
 from recaffe.net.definition import check_deployable
 from recaffe.net.functional import PureNet
-from recaffe.net.graph import Value
+from recaffe.net.graph import Graph, Value
 from recaffe.net.network import Network
+from recaffe.net.rewrites.convolution import with_folded_weights
 
 TOLERANCE = 1e-4
 """Relative L2, between ONNX Runtime's outputs and ours."""
@@ -87,17 +89,29 @@ class _Deployed(nn.Module):
         self.pure.outputs += self.masks
         self.inputs = {name: net.shapes[Value(name)] for name in self.pure.inputs}
         self.preprocessing = described and Preprocessing(described, net.context.device)
+        self.tops = list(map(net.value, self.pure.outputs))
+        self.folded = _traceable(net, self.tops)
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
-        return self.run(inputs)
+        """What is exported."""
+
+        def through_folded(given: Sequence[Tensor]) -> list[Tensor]:
+            values = self.folded.run(dict(zip(map(Value, self.inputs), given, strict=True)))
+            return [values[top] for top in self.tops]
+
+        return self._preprocessed(through_folded, inputs)
 
     def run(self, inputs: Sequence[Tensor], forced: Mapping[str, Tensor] | None = None) -> list[Tensor]:
+        """What that is checked against."""
+        return self._preprocessed(lambda given: self.pure(given, self.blobs, forced)[0], inputs)
+
+    def _preprocessed(self, net: Callable[[Sequence[Tensor]], list[Tensor]], inputs: Sequence[Tensor]) -> list[Tensor]:
         if not (steps := self.preprocessing):
-            return self.pure(inputs, self.blobs, forced)[0]
+            return net(inputs)
         tops: list[Tensor] = []
 
         def scores_of(padded: Tensor) -> Tensor:
-            tops.extend(self.pure([padded], self.blobs, forced)[0])
+            tops.extend(net([padded]))
             return tops[0]
 
         [bands] = inputs
@@ -138,6 +152,14 @@ class _Deployed(nn.Module):
             return inputs
         low, high = torch.tensor(self.preprocessing.description.ranges).T[..., None, None]
         return (low + inputs[0] * (high - low),)
+
+
+def _traceable(net: Network, tops: Sequence[Value]) -> Graph:
+    """With few operations, since each takes the exporter tens of milliseconds."""
+    computing = [node for layer, node in zip(net.layers, net.graph.nodes, strict=True) if not layer.is_input]
+    graph = with_folded_weights(Graph(tuple(computing), frozenset(tops)))
+    blobs = (owner_of(blob) for node in graph.nodes for blob in cast(Layer, node.layer).blobs)
+    return graph.with_blobs({blob: blob.detach().as_subclass(Tensor) for blob in blobs})
 
 
 def _grown(shape: Shape, batch: int, rows: int, columns: int) -> Shape:

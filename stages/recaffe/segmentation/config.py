@@ -146,6 +146,9 @@ def file_and_name(key: str, address: str) -> tuple[str, str]:
     return file, name
 
 
+PREDICTION_PRECISIONS = ("float32", "fast")
+
+
 @dataclass
 class PredictionConfig:
     """How the score stage and `recaffe predict` run a model."""

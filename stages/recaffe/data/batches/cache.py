@@ -26,7 +26,7 @@ class Cache:
         self._samples: dict[int, Sample] = {}
         self._room = memory_bytes
         self._disk = _MappedFile(folder, DISK_SHARE * memory_bytes)
-        self._lock = threading.Lock()
+        self._lock, self._disk_lock = threading.Lock(), threading.Lock()
 
     def get(self, index: int) -> Sample | None:
         return self._samples.get(index)
@@ -39,21 +39,27 @@ class Cache:
             if size <= self._room:
                 self._room -= size
                 self._samples[index] = sample
-            elif is_worth_the_disk:
-                with suppress(OSError):  # On a disk that is full or read-only, the image is just decoded again.
-                    if self._disk.has_room(size):
-                        self._samples[index] = self._disk.stored(sample[0]), self._disk.stored(sample[1])
+                return
+        if is_worth_the_disk:
+            # On a disk that is full or read-only, the image is just decoded again.
+            with self._disk_lock, suppress(OSError):
+                if index not in self._samples and self._disk.has_room(size):
+                    self._samples[index] = self._disk.stored(sample[0]), self._disk.stored(sample[1])
 
 
 class _MappedFile:
     """It has no name, so it goes with the process, however that ends. It leaves half of the free space alone."""
 
-    def __init__(self, folder: Path, capacity: int) -> None:
-        self._folder, self._capacity, self._used = folder, capacity, 0
+    def __init__(self, folder: Path, most: int) -> None:
+        self._folder, self._most, self._used = folder, most, 0
 
     @cached_property
     def _reserve(self) -> int:
         return shutil.disk_usage(self._folder).free // 2
+
+    @property
+    def _capacity(self) -> int:
+        return min(self._most, self._reserve)
 
     @cached_property
     def _opened(self) -> tuple[IO[bytes], mmap.mmap]:
@@ -63,7 +69,6 @@ class _MappedFile:
         return file, mmap.mmap(file.fileno(), self._capacity, access=mmap.ACCESS_READ)
 
     def has_room(self, size: int) -> bool:
-        self._capacity = min(self._capacity, self._reserve)
         is_allowed = self._used + size + 2 * mmap.PAGESIZE <= self._capacity
         return is_allowed and shutil.disk_usage(self._folder).free - size >= self._reserve
 

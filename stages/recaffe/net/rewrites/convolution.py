@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import torch
@@ -10,7 +11,7 @@ from torch.nn import functional as F
 
 from recaffe.layers.activations import ReLU
 from recaffe.layers.arithmetic import Scale
-from recaffe.layers.blob import Derived, without_dust
+from recaffe.layers.blob import Blob, Derived, without_dust
 from recaffe.layers.internals import onednn_convolution, onednn_packed
 from recaffe.layers.layer import Shape
 from recaffe.layers.normalisation import BatchNorm
@@ -49,6 +50,17 @@ def fuse_convolutions(graph: Graph) -> Graph:
     return fusing(graph, match)
 
 
+def with_folded_weights(graph: Graph) -> Graph:
+    """Still a plain graph, but with the BatchNorm and Scale after each Convolution in a copy of its weights."""
+    replacements: dict[Node, list[Node]] = {}
+    for node in fuse_convolutions(replace(graph, learning=False)).nodes:
+        if isinstance(fused := node.layer, FusedConvolution) and fused.folds:
+            first, *folded = fused.chain.nodes[: None if fused.slope is None else -1]
+            layer = fused.layer.with_blobs([Blob(x, requires_grad=False) for x in fused.weights() if x is not None])
+            replacements |= {first: [Node(layer, first.bottoms, folded[-1].tops)], **{each: [] for each in folded}}
+    return graph.replacing(replacements)
+
+
 def _can_rectify_in_place(layer: object) -> bool:
     """With a slope below zero, the top would not tell the gradient which inputs were negative."""
     return isinstance(layer, ReLU) and layer.param.negative_slope >= 0
@@ -60,8 +72,9 @@ class FusedConvolution(Fused):
         self.learning = learning
         self.slope = self.members[-1].param.negative_slope if isinstance(self.members[-1], ReLU) else None
         self.sources = [blob for member in self.members for blob in member.blobs]
+        self.folds = len(self.sources) > len(self.layer.blobs)
         self._folded = Derived(self._fold)
-        self._transformed = Derived(lambda: winograd_weights(self._weights()[0]))
+        self._transformed = Derived(lambda: winograd_weights(self.weights()[0]))
         self._packed: Derived[Tensor] | None = None
         self.choice = lru_cache(maxsize=64)(self._choose)
 
@@ -95,7 +108,7 @@ class FusedConvolution(Fused):
 
     def forward(self, *bottoms: Tensor) -> Tensor:
         x, window = bottoms[0], self.layer.window
-        weight, bias = self._weights()
+        weight, bias = self.weights()
         method, size = self.choice(x.shape)
         match method:
             case "packed":
@@ -115,8 +128,8 @@ class FusedConvolution(Fused):
             return y
         return F.leaky_relu_(y, self.slope) if self.slope else y.relu_()
 
-    def _weights(self) -> tuple[Tensor, Tensor | None]:
-        if len(self.sources) > len(self.layer.blobs):
+    def weights(self) -> tuple[Tensor, Tensor | None]:
+        if self.folds:
             return self._folded.of(self.sources)
         return self.layer.blobs[0], bias_of(self.layer)
 
@@ -137,4 +150,4 @@ class FusedConvolution(Fused):
         return weight * factor.view(-1, 1, 1, 1), bias
 
     def _pack(self, bottom: Shape) -> Tensor:
-        return onednn_packed(without_dust(self._weights()[0]), self.layer.window, self.layer.groups, bottom)
+        return onednn_packed(without_dust(self.weights()[0]), self.layer.window, self.layer.groups, bottom)

@@ -16,14 +16,14 @@ from torch.nn import functional as F
 
 from recaffe.data.dataset import ignore_label_for
 from recaffe.data.images import Window
-from recaffe.errors import FormatError, listed
+from recaffe.errors import ConfigError, FormatError, listed
 from recaffe.formats.files import PathLike
 from recaffe.layers.preprocessing import Preprocessing
 from recaffe.layers.transfer import to_device
-from recaffe.net.hardware import choose_device
+from recaffe.net.hardware import choose_device, choose_precision, computing_in
 from recaffe.net.loading import load_deployed
 from recaffe.net.network import Network
-from recaffe.segmentation.config import PredictionConfig
+from recaffe.segmentation.config import PREDICTION_PRECISIONS, PredictionConfig
 from recaffe.segmentation.model_folder import CARD, DEPLOY, WEIGHTS, ModelCard
 from recaffe.segmentation.prediction.pieces import Piece, whole
 from recaffe.segmentation.prediction.sources import HELD_VALUES, Given, Source, sources_of
@@ -54,6 +54,7 @@ class Segmenter:
 
     folder: Path | None = None
     """That it was loaded from."""
+    precision = torch.float32
 
     def __init__(self, net: Network, card: ModelCard, config: PredictionConfig | None = None) -> None:
         self.net, self.card, self.config = net, card, config or PredictionConfig()
@@ -63,14 +64,23 @@ class Segmenter:
         self._preprocessing = Preprocessing(card.input, net.context.device)
 
     @classmethod
-    def load(cls, folder: PathLike, config: PredictionConfig | None = None, device: str = "auto") -> "Segmenter":
+    def load(
+        cls, folder: PathLike, config: PredictionConfig | None = None, device: str = "auto", precision: str = "float32"
+    ) -> "Segmenter":
+        """The precision `fast` is bfloat16 where the hardware has it and the images have 8 bits."""
+        if precision not in PREDICTION_PRECISIONS:
+            raise ConfigError(f'The precision is "{precision}". Choose {" or ".join(PREDICTION_PRECISIONS)}.')
         model = cls(*load_model(folder, choose_device(device)), config)
         model.folder = Path(folder).absolute()
+        if precision == "fast" and not (model.card.bands and model.card.bands.is_deep):
+            model.precision = choose_precision("auto", model.net.context.device)
         return model
 
     def __repr__(self) -> str:
         takes = f"bands {self.card.bands}" if self.card.bands else "photographs"
         settings = [f"window {self.window}", *["flip"] * self.config.flip]
+        if self.precision != torch.float32:
+            settings.append("bfloat16")
         if self.card.downscale > 1:
             settings.append(f"downscale {self.card.downscale}")
         if list(self.config.scales) != [1]:
@@ -194,8 +204,11 @@ class Segmenter:
         return total[0].clamp_(min=1e-30).log_()
 
     def _forward(self, x: Tensor) -> Tensor:
-        with _NET_LOCKS.setdefault(self.net, threading.Lock()):
-            return self._preprocessing.through(lambda padded: self.net.compute({"data": padded}, ["score"])["score"], x)
+        def scores_of(padded: Tensor) -> Tensor:
+            with _NET_LOCKS.setdefault(self.net, threading.Lock()), computing_in(self.precision, padded.device):
+                return self.net.compute({"data": padded}, ["score"])["score"].float()
+
+        return self._preprocessing.through(scores_of, x)
 
     def _affordable_window(self) -> int:
         for side in range(2048, 256, -128):
@@ -234,7 +247,7 @@ def _verdict(scores: Tensor, detail: Detail) -> list[np.ndarray]:
     highest, best = scores.max(0)
     parts = [best]
     if detail != "labels":
-        odds = (scores.float() - highest).clamp_(min=-60).exp_()  # Underflow is ten times slower.
+        odds = (scores - highest).clamp_(min=-60).exp_()  # Underflow is ten times slower.
         parts.append(confidence := odds.sum(0).reciprocal_())
         if detail == "probabilities":
             parts.append(odds.mul_(confidence))

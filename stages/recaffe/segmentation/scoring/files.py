@@ -2,13 +2,12 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from recaffe.errors import DataError, OutputError, listed
 from recaffe.formats.files import output_folder, write_text
-from recaffe.segmentation.config import PredictionConfig
 from recaffe.segmentation.model_folder import ModelCard
 from recaffe.segmentation.prediction.segmenter import Segmenter
 from recaffe.segmentation.scoring.evaluation import Evaluation
@@ -23,7 +22,7 @@ _OUR_FILE = re.compile(
 )
 
 
-def score_files(models: Sequence[Path], request: Request, out: Path, config: PredictionConfig, device: str) -> None:
+def score_files(models: Sequence[Path], request: Request, out: Path, load: Callable[[Path], Segmenter]) -> None:
     """Two models get the folders 1 and 2 in `out`, which appears whole or not at all."""
     out = out.resolve()
     _check_replaceable(out)
@@ -33,7 +32,7 @@ def score_files(models: Sequence[Path], request: Request, out: Path, config: Pre
             f"Only one of the two models has {listed(sorted(differing))}, so their mean IUs measure different things. "
             "Score each on its own, and compare the classes' IUs."
         )
-    segmenters = [Segmenter.load(model, config, device) for model in models]
+    segmenters = list(map(load, models))
     data = [read_labelled(request, segmenter) for segmenter in segmenters]
     print(*dict.fromkeys(note for each in data for note in each.notes), sep="\n")
     with output_folder(out) as folder:

@@ -21,7 +21,7 @@ from recaffe.segmentation.prediction.segmenter import Segmenter
 from recaffe.segmentation.training.recipe import learning_net, own_crop
 from recaffe.solver.solver import Solver
 
-ENOUGH_SECONDS = 1.5
+ENOUGH_SECONDS, LONGEST_SECONDS = 1.5, 15
 LARGEST_TIMED_SIDE = 512
 
 
@@ -60,23 +60,23 @@ def time_model(
     param.display, param.random_seed, param.base_lr = 0, recipe.seed, 1e-9
     solver = Solver(param, *hardware)
     interpolate_empty(solver.net)
-    step = _seconds(lambda: solver.step(1), solver.device)
+    step = _seconds(lambda: solver.step(1), solver.device, least=4)
 
     net = Network(deploy, schema.TEST, Context(device=solver.device), sharing=solver.net)
     card = ModelCard([0] * channels, [""] * classes, [[0, 0, 0]] * classes, size_multiple(net))
     image = np.ones((*np.minimum(size, LARGEST_TIMED_SIDE), channels), np.uint8)
     segmenter = Segmenter(net, card)
-    per_pixel = _seconds(lambda: segmenter.labels(image), solver.device) / image[..., 0].size
+    per_pixel = _seconds(lambda: segmenter.labels(image), solver.device, least=2) / image[..., 0].size
     return Timing(step, per_pixel * size[0] * size[1], side, bool(own_crop(deploy)), not beyond_caffe(deploy))
 
 
-def _seconds(work: Callable[[], object], device: torch.device) -> float:
-    """The median of a few calls, after one that finds the kernels. One that takes long enough needs no other."""
+def _seconds(work: Callable[[], object], device: torch.device, least: int) -> float:
+    """The median of the later calls. The first few choose kernels and grow the heap, which can triple their time."""
     times: list[float] = []
-    while len(times) < 30 and (sum(times[1:]) < ENOUGH_SECONDS and sum(times) < 3 * ENOUGH_SECONDS):
+    while len(times) < 30 and sum(times) < (LONGEST_SECONDS if len(times) < least else ENOUGH_SECONDS):
         began = time.perf_counter()
         work()
         if device.type == "cuda":
             torch.cuda.synchronize(device)
         times.append(time.perf_counter() - began)
-    return statistics.median(times[1:] or times)
+    return statistics.median(times[len(times) // 2 :])

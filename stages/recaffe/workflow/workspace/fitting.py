@@ -75,7 +75,7 @@ class Fit:
             *([f"    weights: {json.dumps(self.model)}"] if is_address else []),
             f"    downscale: {self.scale.downscale} # The net sees the images this many times smaller, as {reason}.",
             f"  solver: # Chosen to take about {_rough(schedule.minutes)} minutes on a {self.batches.hardware}.",
-            f"    max_iter: {schedule.max_iter} # About {self.passes} passes. Raise it while val improves.",
+            f"    max_iter: {schedule.max_iter} # About {self.passes}x over the data. Raise it while val improves.",
             f"    batch_size: {self.batches.batch_size}",
             f"    test_interval: {schedule.test_interval} # The best model by these scorings of val is kept.",
             f"    snapshot: {schedule.snapshot} # An interrupted run resumes from the last snapshot.",
