@@ -29,7 +29,6 @@ def real_caffe():
 def pytest_collection_modifyitems(items):
     """The tests that start whole pipelines go first, so that no worker is left with one at the end."""
     items.sort(key=lambda item: item.path.parent.name not in ("pipeline", "stored"))
-    gc.freeze()  # Each collection would go through all of torch's objects again.
 
 
 def pytest_generate_tests(metafunc):
@@ -56,6 +55,13 @@ def device(request):
 
     with pretend_gpu() if request.param == "pretend" else nullcontext():
         yield torch.device("cpu") if request.param == "cpu" else GPU
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_collections():
+    """Each would go through all of torch's and MLflow's objects again, and sweeps ask for one after every job."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -1,6 +1,9 @@
 """The process as a whole. It is ours to tune in a command, a stage, or once a solver steps, and otherwise not."""
 
+import atexit
+import gc
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -20,3 +23,9 @@ def handling(handlers: Mapping[str, Callable[[], object]]) -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def skip_last_collection() -> None:
+    """At exit, Python would spend seconds on torch's and MLflow's objects. Not where a user's files may be open."""
+    # Triton, which timm brings, would report its own objects as leaks.
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())

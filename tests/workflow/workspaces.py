@@ -23,6 +23,7 @@ from recaffe.workflow.places import Places
 from recaffe.workflow.scripts import Scripts
 from recaffe.workflow.tracking import store
 from recaffe.workflow.workspace.creation import new_files, write_workspace
+from tests.workflow import warm
 
 SMALL_PARAMS = """\
 dataset: shapes
@@ -173,6 +174,8 @@ def environment(**changes):
 
 
 def shell(root, *command, **variables):
+    """Stages start warm, unless the test sets variables for them."""
+    variables = variables or {"PATH": os.pathsep.join([warm.folder(), environment()["PATH"]])}
     result = subprocess.run(command, cwd=root, env=environment(**variables), capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout

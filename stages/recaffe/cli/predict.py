@@ -45,6 +45,7 @@ def main(arguments: list[str]) -> None:
     from recaffe.segmentation.prediction.files import predict_files
     from recaffe.segmentation.prediction.segmenter import Segmenter
 
+    process.skip_last_collection()
     model = Segmenter.load(options.model, config, options.device, options.precision)
     with process.handling({"SIGTERM": _interrupt}):  # So that a job that is cancelled still gets its table.
         predict_files(model, plan)

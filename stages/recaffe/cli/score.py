@@ -4,6 +4,7 @@ import argparse
 from functools import partial
 from pathlib import Path
 
+from recaffe import process
 from recaffe.cli.inspect import add_dataset_arguments, choices_from
 from recaffe.cli.predict import add_prediction_arguments
 from recaffe.errors import ConfigError
@@ -36,6 +37,7 @@ def main(arguments: list[str]) -> None:
     request = Request(
         options.images, options.masks, choices_from(options), options.split, options.match, options.rename
     )
+    process.skip_last_collection()
     load = partial(Segmenter.load, config=config, device=options.device, precision=options.precision)
     score_files(options.models, request, options.out, load)
     print(f"The results are in {options.out}")

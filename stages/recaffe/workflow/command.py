@@ -1,7 +1,5 @@
 """The stage scripts' command line, which is Hydra's."""
 
-import atexit
-import gc
 import os
 import signal
 import sys
@@ -60,7 +58,7 @@ def run_stage(script: str, build: Build) -> None:
     places, stage = Places(Path(script).resolve().parents[1]), Path(script).stem
     root = places.root
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us.
-    atexit.register(_skip_last_collection)
+    process.skip_last_collection()
     with _reported(), ExitStack() as stack, config.explained():
         check_workspace(root)
         if stage not in STAGES:
@@ -159,9 +157,3 @@ def _run_alone(job: Job, stage: str, build: Build) -> None:
         print(f"The outputs are in {shown(job.folder)}")
         if stage not in SCORED:
             catch_up(job.places.project)
-
-
-def _skip_last_collection() -> None:
-    """Python would spend seconds on torch's and MLflow's objects. But Triton, which timm brings, reports its own."""
-    if "triton" not in sys.modules:
-        gc.freeze()
