@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 INSTALLED := .venv/.installed
 PYTEST := OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
-.PHONY: repro test test-slow test-gpu lint ui bench schema manifest pins
+.PHONY: repro test test-slow test-gpu lint ui bench schema settings manifest pins
 
 repro: $(INSTALLED) | .git
 	.venv/bin/dvc repro
@@ -41,6 +41,9 @@ bench: $(INSTALLED)
 schema: $(INSTALLED)
 	.venv/bin/python -m grpc_tools.protoc -Istages/recaffe/formats \
 		--descriptor_set_out=stages/recaffe/formats/caffe.desc caffe.proto
+
+settings: $(INSTALLED)
+	.venv/bin/python -m tests.settings_page
 
 # After an edit to a stage script that is to count as recaffe's own, and so to retrain nothing.
 manifest: $(INSTALLED)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import settings_page
 from tests.workflow.workspaces import run_script, small_workspace
 
 REPOSITORY = Path(__file__).parents[1]
@@ -28,6 +29,20 @@ def test_the_files_that_it_names_exist():
         paths
         and [p for p in paths if not any((REPOSITORY / base / p).exists() for base in ("", "stages/recaffe"))] == []
     )
+
+
+def test_the_page_of_settings_is_the_schemas():
+    assert settings_page.PAGE.read_text() == settings_page.text(), "Run `make settings`."
+
+
+def test_each_link_leads_to_a_page_and_its_heading():
+    for page in [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], page.name
 
 
 def test_the_edited_stage_runs(tmp_path):

@@ -12,7 +12,7 @@ from recaffe.errors import RecaffeError
 from recaffe.formats.prototxt import write_prototxt
 from recaffe.formats.weights import read_weights
 from recaffe.net.costs import multiply_adds
-from recaffe.net.delegation import LAYER_WORK, PATIENCE
+from recaffe.net.delegation import passes_before_handover
 from recaffe.net.export import export_onnx
 from recaffe.net.graph import Value
 from recaffe.net.loading import load_weights
@@ -27,12 +27,13 @@ PEERS = "OpenCV 4", "OpenVINO", "ONNX Runtime"
 def write_case(model, folder):
     """Returns the net. One that comes without weights gets random ones."""
     prototxt = min(path for path in model.glob("*.prototxt") if not {"solver", "train"} & set(path.stem.split("_")))
-    definition = runnable(prototxt)
+    trained = min(model.glob("*.caffemodel"), default=None)
+    definition = runnable(prototxt, placeholder=0 if trained else 16)
     for layer in definition.layer:
         for shape in layer.input_param.shape[:1]:
             shape.dim[0] = 1
     net = Network(definition)
-    if trained := min(model.glob("*.caffemodel"), default=None):
+    if trained:
         load_weights(net, model.name, read_weights(trained))
     else:
         seed_weights(net)
@@ -46,10 +47,9 @@ def write_case(model, folder):
 
 def milliseconds(peers, net, folder):
     """Of each side that runs the net and agrees with us."""
-    work = sum(count + LAYER_WORK for *_, count in multiply_adds(net))
-    passes = int(PATIENCE / work)
+    passes = passes_before_handover(sum(count for *_, count in multiply_adds(net)), len(net.layers))
     batch = {name: example(name, net.shapes[Value(name)], 1) for name in net.inputs}
-    write_batches(folder, [batch], rounds=max(passes // 2, 4))
+    write_batches(folder, [batch], rounds=passes // 2)
     outputs = [name for name in net.outputs if name not in batch]
     last_layers = [net.graph.makers[net.value(name)].layer.name for name in outputs]
     sides = {

@@ -25,6 +25,7 @@ def runs(monkeypatch):
     """One entry for each pass that OpenVINO makes, with its check's. The second at any shape is handed over."""
     calls, call = [], openvino_runtime.Program.__call__
     monkeypatch.setattr(delegation, "PATIENCE", 1)
+    monkeypatch.setattr(delegation, "LEAST_PASSES", 1)
     monkeypatch.setattr(openvino_runtime.Program, "__call__", lambda self, x: calls.append(self) or call(self, x))
     return calls
 
@@ -35,7 +36,9 @@ def small(channels=3, side=12):
     n.conv = conv(n.data, channels, 3, pad=1)
     n.relu = L.ReLU(n.conv)
     n.out = L.LRN(L.PReLU(conv(n.relu, 8, 1)), local_size=5, alpha=0.5)
-    return n.to_proto()
+    definition = n.to_proto()
+    definition.force_backward = True
+    return definition
 
 
 @pytest.fixture
@@ -89,10 +92,8 @@ def test_a_change_to_the_weights_shows_at_once_even_through_an_array_that_is_hel
 def test_inner_blobs_and_gradients_are_still_there(net, runs):
     assert_as_plain(net, passes=4, blobs=("conv", "out"))
     assert runs
-    net.blobs["out"].diff[...] = 1
-    net.forward()
-    net.backward()
-    assert net.blobs["conv"].data.any()
+    net.backward(out=np.ones((1, 8, 12, 12)))
+    assert net.params["conv"][0].diff.any()
 
 
 def test_a_layer_that_takes_values_out_of_torchs_sight_stays_with_torch(net, runs, monkeypatch):
@@ -107,6 +108,12 @@ def test_a_net_whose_work_is_winograds_stays_with_torch(runs):
     with torch.no_grad():
         for _ in range(3):
             net.compute({"data": torch.ones(1, 128, 32, 32)}, None)
+    assert not runs
+
+
+def test_a_net_with_a_large_blob_stays_with_torch(net, runs, monkeypatch):
+    monkeypatch.setattr(delegation, "LARGEST_BLOB", 8 * 12 * 12 - 1)
+    assert_as_plain(net)
     assert not runs
 
 

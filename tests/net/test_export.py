@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -30,6 +31,20 @@ def test_a_fully_convolutional_net_gets_free_sizes(tmp_path):
         np.testing.assert_allclose(
             session.run(None, {"data": x.numpy()})[0], net({"data": x})["pool"].detach(), atol=1e-5
         )
+
+
+def test_normalisations_go_into_the_weights_of_the_file_and_not_of_the_net(tmp_path):
+    n = NetSpec()
+    n.data = L.Input(shape={"dim": [1, 3, 8, 8]})
+    convolved = L.Convolution(n.data, num_output=4, kernel_size=3, bias_term=False)
+    n.out = L.ReLU(L.Scale(L.BatchNorm(convolved), bias_term=True))
+    net = Network(n.to_proto())
+    for blob in net.stored_blobs:
+        blob.assign(torch.rand(blob.shape) + 0.1)
+    before = [blob.clone() for blob in net.stored_blobs]
+    assert export_onnx(net, tmp_path / "net.onnx").error < 1e-6
+    assert [node.op_type for node in onnx.load(tmp_path / "net.onnx").graph.node] == ["Conv", "Relu"]
+    assert all(map(torch.equal, net.stored_blobs, before))
 
 
 def test_an_inner_product_fixes_height_and_width(tmp_path):

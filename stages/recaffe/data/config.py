@@ -39,37 +39,46 @@ class ShapesConfig:
     """The generated dataset."""
 
     train_images: int = 400
+    """How many images are generated for `train`."""
     val_images: int = 60
+    """How many are generated for `val`."""
     seed: int = 0
+    """Decides what they show."""
 
 
 @dataclass
 class DatasetConfig:
     name: str = "shapes"
+    """The dataset's name, which runs show."""
     layout: str = "shapes"
     """`shapes`, `camvid`, `voc`, `sbd`, or `own` for the images and masks named below."""
     root: str = ""
+    """The dataset's folder. The paths below are relative to it."""
     voc_root: str = ""
-    """For `sbd`, which is scored on images of PASCAL VOC."""
+    """For `sbd`: the folder of PASCAL VOC, on whose images it is scored."""
     shapes: ShapesConfig = field(default_factory=ShapesConfig)
 
     images: str = "."
+    """The folder of images."""
     masks: list[str] = field(default_factory=list)
     """Folders of masks or annotations, files of annotations, or lists of pairs."""
     format: str = "auto"
-    """The reader: one of ours by its name, or the path of a .py file in the workspace."""
+    """The reader: `auto`, a format's name, or the path of a .py file in the workspace."""
     read_as: str = ""
     """What a format leaves open: the order of run lengths, VIA's attribute for the class, or a MATLAB variable."""
     pair_by: str = "name"
     """`name`, or `number` where an image and its mask share only the digits in their names."""
     image_suffix: str = ""
+    """What the images' names end in, before the extension, and their masks' names do not."""
     mask_suffix: str = ""
     """Only masks whose names end in this, before the extension, are used."""
     skip_unpaired: bool = False
+    """Leaves out images without a mask, and masks without an image."""
     unpaired_as_background: bool = False
+    """An image without a mask shows only background."""
 
     bands: list[int] = field(default_factory=list)
-    """Those to use, numbered from 1. The first three stand for red, green and blue. By default, all."""
+    """The bands to use, numbered from 1. The first three stand for red, green and blue. By default, all."""
     ranges: list[Any] = field(default_factory=list)
     """The lowest and highest value of interest: once for all bands, or for each that is used. By default, measured."""
 
@@ -83,6 +92,8 @@ class DatasetConfig:
     """What stays on one side: `auto`, `none`, a pattern in the names, a column of `masks`, or `FILE.csv:COLUMN`."""
 
     classes: list[ClassConfig] = field(default_factory=list)
+    """For each class: its `name`, the `values` that stand for it in masks or annotations, and any `colour` for
+    pictures."""
     ignore: list[Any] = field(default_factory=list)
     """Mask values that count neither in the loss nor in the scores."""
     numbers: str = "classes"

@@ -5,6 +5,7 @@ of time, so that the same calls give the same bytes.
 """
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -24,11 +25,14 @@ from recaffe.net.stretches import Stretch, in_stretches
 
 PATIENCE = 1e11
 """The multiply-adds, at one shape and with the same weights, that make compiling worth its second or so."""
+LEAST_PASSES = 16
+"""Recording and checking take three passes, and each later one gains only a part of its time."""
 LAYER_WORK = 3e6
 """Calling a layer takes as long as so many."""
 WINOGRAD_SHARE = 0.5
 """With more of the arithmetic done that way, as in VGG, our own graph is the faster."""
-KEPT_SHAPES = 8
+KEPT_SHAPES, LARGEST_BLOB = 4, 2**23
+"""Each program holds weights and blobs of its own."""
 TOLERANCE = {False: 2e-5, True: 0.05}
 """Relative L2 between OpenVINO's tops and ours, by whether it computes in bfloat16."""
 
@@ -38,13 +42,16 @@ def delegated(graph: Graph) -> Graph:
     return in_stretches(graph, Delegated) if openvino_runtime.is_installed() else rewritten(graph)
 
 
+def passes_before_handover(multiply_adds: int, layers: int) -> int:
+    return max(math.ceil(PATIENCE / (multiply_adds + LAYER_WORK * layers)), LEAST_PASSES)
+
+
 @dataclass
 class _Account:
     """Of the passes at one shape."""
 
-    work: float
-    """Of each. 0 once it is settled who runs them."""
-    spent: float = 0
+    passes_left: int | None
+    """Before the handover. None once it is settled who runs them."""
     program: openvino_runtime.Program | None = None
 
 
@@ -56,12 +63,11 @@ class Delegated(Stretch):
 
     def forward(self, *bottoms: Tensor) -> tuple[Tensor, ...]:
         account = self._accounts.of(self.blobs)(*[x.shape for x in bottoms])
-        if account.work and account.spent >= PATIENCE:
-            account.work, account.program = 0, self._checked_program(bottoms)
-        if account.program:
-            return account.program(bottoms)
-        account.spent += account.work
-        return self.through(self.own, *bottoms)
+        if account.passes_left == 0:
+            account.passes_left, account.program = None, self._checked_program(bottoms)
+        elif account.passes_left:
+            account.passes_left -= 1
+        return account.program(bottoms) if account.program else self.through(self.own, *bottoms)
 
     def _new_account(self, *bottoms: Shape) -> _Account:
         shapes = self.chain.shapes(dict(zip(self.bottoms, map(tuple, bottoms), strict=True)))
@@ -77,9 +83,10 @@ class Delegated(Stretch):
         fused = [node.layer for node in self.own.nodes if isinstance(node.layer, FusedConvolution)]
         by_winograd = [each for each in fused if each.choice(shapes[each.chain.nodes[0].bottoms[0]])[0] == "winograd"]
         work = multiply_adds(self.chain)
-        if not self.tops or sum(multiply_adds(each.chain) for each in by_winograd) > WINOGRAD_SHARE * work:
-            return _Account(0)
-        return _Account(work + LAYER_WORK * len(self.members))
+        is_ours_faster = sum(multiply_adds(each.chain) for each in by_winograd) > WINOGRAD_SHARE * work
+        if is_ours_faster or not self.tops or max(map(math.prod, shapes.values())) > LARGEST_BLOB:
+            return _Account(None)
+        return _Account(passes_before_handover(work, len(self.members)))
 
     def _checked_program(self, bottoms: Sequence[Tensor]) -> openvino_runtime.Program | None:
         """The check is on other values than were recorded, and so finds any that a layer took out of torch's sight."""

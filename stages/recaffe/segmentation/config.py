@@ -24,27 +24,29 @@ _ARCHITECTURES_BY_KEY = {
 @dataclass
 class ModelConfig:
     name: str = "tiny"
+    """The preset's name, which runs show."""
     architecture: str = "tiny"
+    """`tiny`, `fcn`, `resnet18`, `resnet50`, `timm` or `custom`. The preset sets it."""
     weights: str | None = None
-    """A caffemodel, `hf://OWNER/NAME@REVISION` for timm's weights on the Hugging Face hub, or null to start afresh."""
+    """A model's folder, a caffemodel, `hf://timm/NAME@REVISION` on the Hugging Face hub, or null to start afresh."""
     mean: list[float] | None = None
     """The BGR mean that a caffemodel was trained with. By default, the one in the model.json beside it; failing
     that, Caffe's ImageNet mean for `fcn`, and the dataset's for the others. With other bands, it may have a value for
     each channel."""
     stride: int = 32
-    """`fcn`: of the finest scores; 32, 16 or 8."""
+    """For `fcn`: the stride of the finest scores, which is 32, 16 or 8."""
     at_once: bool = False
-    """`fcn`: frozen factors scale pool4 and pool3, so that the skips can learn at once with the rest."""
+    """For `fcn`: frozen factors scale pool4 and pool3, so that the skips can learn at once with the rest."""
     width: int = 64
-    """`tiny`, the ResNets and `timm`: channels of the decoder."""
+    """For `tiny`, the ResNets and `timm`: the decoder's channels."""
     encoder: str | None = None
-    """`timm`: its name for the model. By default, that of the weights."""
+    """For `timm`: its name for the model. By default, that of the weights."""
     drop_path: float = 0
-    """`timm`: the chance that training skips the encoder's last residual branch. Earlier ones have less."""
+    """For `timm`: the chance that training skips the encoder's last residual branch. Earlier ones have less."""
     downscale: int = 1
     """The net works on images that are this many times smaller."""
     prototxt: str | None = None
-    """`custom`: the net."""
+    """For `custom`: the file of your net."""
 
     def __post_init__(self) -> None:
         if self.architecture not in ARCHITECTURES:
@@ -82,17 +84,17 @@ class ModelConfig:
 @dataclass
 class LossConfig:
     normalize: bool = True
-    """The mean over labelled pixels. Otherwise their sum per image, as in the FCN paper."""
+    """The loss is the mean over labelled pixels. Otherwise it is their sum per image, as in the FCN paper."""
     class_balance: float = 0.25
     """Each class is weighted by its share of the training pixels, to the power of minus this."""
     class_weights: list[float] = field(default_factory=list)
-    """One per class, in place of `class_balance`."""
+    """A weight for each class, in the place of `class_balance`."""
     dice: float = 0.5
     """The weight of the Dice term."""
     focal: float = 0
     """The focal exponent; 0 is plain cross-entropy."""
     function: str | None = None
-    """FILE.py:NAME of the user's own loss, in the place of all of the above."""
+    """`FILE.py:NAME` of your own loss, in the place of all of the above."""
 
     def __post_init__(self) -> None:
         if min(self.class_balance, self.dice, self.focal, *self.class_weights) < 0:
@@ -101,20 +103,30 @@ class LossConfig:
 
 @dataclass
 class Recipe:
-    """How to train. conf/config.yaml describes the keys that have no section."""
+    """How to train."""
 
     solver: SolverConfig = field(default_factory=SolverConfig)
     augment: AugmentConfig = field(default_factory=AugmentConfig)
     loss: LossConfig = field(default_factory=LossConfig)
     seed: int = 1
+    """Decides the fresh weights, the order of the samples, augmentation and dropout."""
     device: str = "auto"
+    """`auto` takes a GPU if there is one. Or give `cpu`, `cuda`, or a GPU such as `cuda:1`."""
     precision: str = "auto"
+    """`float32`, `bfloat16` or `auto`. The last trains in bfloat16, with float32 weights, where the hardware has it and
+    the images have 8 bits. The pipeline always scores in float32."""
     compile: bool = False
+    """Trains under `torch.compile`, which needs a crop size, and `g++` on a CPU. It takes a minute or more to start."""
     processes: int = 1
+    """So many train together, each on `solver.batch_size` images."""
     workers: int | None = None
+    """Threads that load images. By default, one for each core."""
     cache_megabytes: int = 2048
+    """The memory for decoded images, in each process."""
     folds: int = 0
+    """For cross-validation: `train` and `val` together are dealt into so many. 0 keeps the dataset's own `val`."""
     fold: int = 0
+    """Which of the folds is `val`, from 0."""
 
     def __post_init__(self) -> None:
         check_device(self.device)

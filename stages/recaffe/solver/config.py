@@ -23,36 +23,58 @@ class SolverConfig:
     """Caffe's solver settings, in Caffe's spelling, and some of ours."""
 
     type: str = "AdamW"
+    """Caffe's `SGD`, `Nesterov`, `AdaGrad`, `RMSProp`, `AdaDelta` or `Adam`; or `AdamW` or `Muon`."""
     base_lr: float = 1e-3
+    """The learning rate, before the policy lowers it."""
     lr_policy: str = "poly"
+    """Caffe's `fixed`, `step`, `multistep`, `exp`, `inv`, `poly` or `sigmoid`."""
     power: float = 0.9
+    """The exponent of `poly` and `inv`."""
     gamma: float = 0.1
+    """The factor of `step`, `multistep` and `exp`, and the steepness of `inv` and `sigmoid`."""
     stepsize: int = 0
+    """Iterations between the drops of `step`, or before the middle of `sigmoid`."""
     stepvalue: list[int] = field(default_factory=list)
+    """The iterations at which `multistep` drops."""
     momentum: float = 0.9
+    """How much of the last update, or of the mean gradient, is kept."""
     momentum2: float = 0.999
+    """The same for the mean squared gradient of `Adam`, `AdamW` and `Muon`."""
     rms_decay: float = 0.99
+    """The same for `RMSProp`."""
     delta: float = 1e-8
+    """Keeps the adaptive rules from dividing by zero."""
     weight_decay: float = 0.01
+    """How strongly weights are pulled towards zero."""
     regularization_type: str = "L2"
+    """`L2` or `L1`."""
     clip_gradients: float = -1
+    """The largest norm of all gradients together. A negative number sets no limit."""
     iter_size: int = 1
+    """Passes whose gradients make one update."""
     max_iter: int = 1000
+    """The number of updates."""
     display: int = 10
+    """Iterations between reports of the loss."""
     average_loss: int = 20
+    """The smoothed loss is the mean over so many iterations."""
     test_interval: int = 500
     """Iterations between scorings of `val`. The last iteration is always scored."""
     snapshot: int = 500
+    """Iterations between snapshots, from which an interrupted run resumes."""
 
     warmup: float = 0.03
     """The fraction of `max_iter` over which the rate rises from zero."""
     batch_size: int = 4
     """Images in one pass of one process."""
     keep_snapshots: int = 2
+    """How many snapshots an unfinished run keeps."""
     patience: int = 0
-    """The run ends after this many scorings of `val` without a new best; 0 never ends it early."""
+    """The run ends after this many scorings of `val` without a new best; 0 never ends it early. The rate still follows
+    `max_iter`."""
     step_seconds: float = 0
-    """What an iteration took where `max_iter` was chosen. A far faster run says that its schedule is short."""
+    """What an iteration took when `init` timed it. A far faster run says that its schedule is short; 0 turns that
+    off."""
 
     def __post_init__(self) -> None:
         for key in "iter_size", "max_iter", "display", "average_loss", "batch_size", "keep_snapshots":

@@ -32,9 +32,9 @@ class Config(Recipe):
     model: ModelConfig = field(default_factory=ModelConfig)
     prediction: PredictionConfig = field(default_factory=PredictionConfig)
     chain: bool = False
-    """Each job of a sweep starts from the model of the job before."""
+    """Each job of a sweep starts from the model of the job before. For the command line only."""
     tracked: bool = False
-    """Write to artifacts/. Only dvc.yaml sets this."""
+    """Writes to artifacts/. Only dvc.yaml sets this."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -17,6 +17,8 @@ from PIL import Image
 import recaffe
 from recaffe.cli.main import main
 from recaffe.data.dataset import Dataset
+from recaffe.errors import ConfigError
+from recaffe.net import delegation, hardware
 from recaffe.net.network import outline
 from recaffe.segmentation.config import PredictionConfig
 from recaffe.segmentation.model_folder import ModelCard
@@ -216,3 +218,29 @@ def test_an_exported_model_takes_raw_pixels_of_any_size(model, image, tmp_path):
     assert np.linalg.norm(found[0] - expected.numpy()) < 1e-4 * expected.norm()
     assert os.listdir(tmp_path) == ["model.onnx"]
     assert b"recaffe/layers" not in (tmp_path / "model.onnx").read_bytes()
+
+
+@pytest.mark.parametrize("precision", ["float32", "fast"])
+def test_a_model_gives_the_same_probabilities_before_and_after_openvino_takes_it(model, image, precision, monkeypatch):
+    if precision == "fast" and torch.backends.cpu.get_cpu_capability() != "AVX512":
+        pytest.skip("OpenVINO imitates bfloat16 only with AVX-512")
+    expected, programs, compile_ = load(model).probabilities(image), [], delegation.Delegated._checked_program
+    monkeypatch.setattr(hardware, "cpu_has_bfloat16", lambda: True)
+    monkeypatch.setattr(delegation, "passes_before_handover", lambda *_: 1)
+    monkeypatch.setattr(
+        delegation.Delegated, "_checked_program", lambda *given: programs.append(compile_(*given)) or programs[0]
+    )
+    segmenter = recaffe.Segmenter.load(model, device="cpu", precision=precision)
+    errors = [np.abs(segmenter.probabilities(image) - expected).mean() for _ in range(3)]
+    assert len(programs) == 1 and programs[0]
+    assert all(1e-6 < error < 0.01 if precision == "fast" else error < 1e-6 for error in errors)
+
+
+def test_fast_is_float32_where_the_hardware_has_no_bfloat16(model, photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(hardware, "cpu_has_bfloat16", lambda: False)
+    for precision in "float32", "fast":
+        flags = "--precision", precision, "--device", "cpu", "--probabilities"
+        assert predict(model, photos / "a.png", "--out", tmp_path / precision, *flags) == 0
+    assert len({file.read_bytes() for file in tmp_path.glob("*/a.probabilities.tif")}) == 1
+    with pytest.raises(ConfigError, match="Choose float32 or fast"):
+        recaffe.Segmenter.load(model, precision="half")

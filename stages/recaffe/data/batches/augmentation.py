@@ -14,13 +14,19 @@ USUAL_CROP = 256
 @dataclass
 class AugmentConfig:
     crop_size: int | None = USUAL_CROP
-    """The side of the square that is cut from each image. 0 takes whole images, and null what suits the model."""
+    """The side of the square that is cut from each image. 0 takes whole images, and null what suits the model. It
+    shrinks if a typical image would not fill half of it."""
     min_scale: float = 0.75
+    """Each sample is resized by a random factor of at least this."""
     max_scale: float = 1.5
+    """The largest such factor."""
     mirror: bool = True
+    """Swaps left and right, half of the time."""
     flip: bool = False
-    """Upside down, half of the time."""
+    """Turns the sample upside down, half of the time."""
     quarter_turns: bool = False
+    """Turns it by a random multiple of 90°. Set this and `flip` for images that have no up, as from the air or a
+    microscope."""
     rotation: float = 0
     """The largest angle, in degrees."""
     stretch: float = 0
@@ -36,7 +42,7 @@ class AugmentConfig:
     rare_fraction: float = 0.3
     """The share of samples that are chosen, and cropped, to show a class that is drawn for its rarity."""
     function: str | None = None
-    """FILE.py:NAME of the user's own, which gets each sample after all of the above."""
+    """`FILE.py:NAME` of your own augmentation, which gets each sample after all of the above."""
 
     def __post_init__(self) -> None:
         if not 0 < self.min_scale <= self.max_scale:
