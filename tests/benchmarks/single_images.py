@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from recaffe.errors import RecaffeError
-from recaffe.formats.prototxt import write_prototxt
+from recaffe.formats import schema
+from recaffe.formats.prototxt import read_net, write_prototxt
 from recaffe.formats.weights import read_weights
 from recaffe.net.costs import multiply_adds
 from recaffe.net.delegation import passes_before_handover
@@ -28,7 +29,10 @@ def write_case(model, folder):
     """Returns the net. One that comes without weights gets random ones."""
     prototxt = min(path for path in model.glob("*.prototxt") if not {"solver", "train"} & set(path.stem.split("_")))
     trained = min(model.glob("*.caffemodel"), default=None)
-    definition = runnable(prototxt, placeholder=0 if trained else 16)
+    if trained:
+        definition = schema.NetParameter(layer=[layer for layer in read_net(prototxt).layer if not layer.include])
+    else:
+        definition = runnable(prototxt)
     for layer in definition.layer:
         for shape in layer.input_param.shape[:1]:
             shape.dim[0] = 1
@@ -38,7 +42,10 @@ def write_case(model, folder):
     else:
         seed_weights(net)
     net.save(folder / "weights.caffemodel")
-    write_prototxt(folder / "net.prototxt", for_oracles(definition, net))
+    write_prototxt(
+        folder / "net.prototxt",
+        definition if trained else for_oracles(definition, net),
+    )
     (folder / "net.onnx").unlink(missing_ok=True)
     with suppress(RecaffeError):
         export_onnx(net, folder / "net.onnx")

@@ -49,8 +49,8 @@ LEFT_TO_SMALL_CASES = ("DetectionOutput", "SegAccuracy", "Softmax", "Silence", "
 """At a net's end. With random weights, they turn rounding into other rows, or hide it."""
 
 
-def runnable(path, placeholder=16):
-    """With an Input in the place of a data layer or of the proposals. Sides up to `placeholder` stand for any size."""
+def runnable(path):
+    """With an Input in the place of a data layer or of the proposals."""
     net = read_definition(path)
     while net.layer[-1].type in LEFT_TO_SMALL_CASES and len(net.layer) > 2:
         del net.layer[-1]
@@ -62,7 +62,7 @@ def runnable(path, placeholder=16):
             layer.CopyFrom(as_input(layer, [8, 5]))
         for shape in layer.input_param.shape:
             if shape.dim[1:2] == [3] and len(shape.dim) == 4:
-                shape.dim[:] = [1, 3, *(side if side > placeholder else 96 for side in shape.dim[2:])]
+                shape.dim[:] = [1, 3, *(side if side > 16 else 96 for side in shape.dim[2:])]
     first, *later = (layer for layer in net.layer if layer.type == "Input")
     for layer in later:  # The boxes take the place of `im_info`, as OpenCV wants one Input, with no idle top.
         first.top[1:], first.input_param.shape[1].dim[:] = layer.top, layer.input_param.shape[0].dim
