@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from recaffe.formats.files import read_json
 from tests.pipeline.serving import listening
 from tests.test_docs import REPOSITORY
 from tests.workflow.workspaces import edit, environment, shell, trainings_in
@@ -58,14 +57,14 @@ def test_it_leads_to_a_served_model_that_knows_both_classes(tmp_path):
     write_export(tmp_path / "data/roofs/round-2", range(10, 20), tuple(COLOURS))
     shutil.copytree(tmp_path / "data/roofs/round-2/images", tmp_path / "next-batch")
     typed(draft)
-    assert len(read_json(tmp_path / "drafts/polygons.json")["images"]) == 10
+    assert len(json.loads((tmp_path / "drafts/polygons.json").read_text())["images"]) == 10
     typed(keep)
     edit(tmp_path / "conf/dataset/own.yaml", '["roof"]}\n', '["roof"]}\n' + new_class)
     assert trainings_in(typed(go_on)) == 1
 
     write_export(tmp_path / "elsewhere", range(20, 24), tuple(COLOURS))
     typed(score)
-    assert read_json(tmp_path / "scores/metrics.json")["all"]["per_class"]["pool"]["iu"] > 0.5
+    assert json.loads((tmp_path / "scores/metrics.json").read_text())["all"]["per_class"]["pool"]["iu"] > 0.5
     shell(tmp_path, sys.executable, "-c", register, MLFLOW_DISABLE_TELEMETRY="true")
     Image.open(min((tmp_path / "elsewhere/images").iterdir())).save(tmp_path / "photo.jpg")
     with listening(serve.split(), tmp_path, environment()) as address:
