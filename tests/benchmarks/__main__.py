@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from tests.benchmarks import ablation, camvid, commands, feeding, jobs, overheads, single_images
+from tests.benchmarks import ablation, camvid, commands, feeding, jobs, overheads, single_images, steps
 from tests.benchmarks.peers import Peers
 
 JOBS = {
@@ -23,6 +23,8 @@ JOBS = {
     "predict": commands.predict_and_export,
     "repro": commands.idle_pipeline,
     "tools": jobs.tools,
+    "dinov2": steps.beside_timm,
+    "operations": steps.operations,
     "rewrites": ablation.without_each_rewrite,
     "feeding": feeding.large_images,
     "overheads": overheads.beside_the_steps,

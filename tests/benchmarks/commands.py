@@ -47,6 +47,6 @@ def predict_and_export(peers, folder):
 
 def idle_pipeline(peers, folder):
     """`dvc repro` of train and score with next to no work, beside importing torch and MLflow; the best of a few"""
-    seconds = min(trained(folder, "tiny", solver={"max_iter": 2, "base_lr": rate}) for rate in (0.1, 0.2, 0.3, 0.4))
+    seconds = min(trained(folder, "tiny", solver={"max_iter": 2, "base_lr": rate}) for rate in (0.1, 0.2, 0.3))
     imports = min(run([sys.executable, "-c", "import torch, mlflow"], folder).seconds for _ in range(3))
     yield f"{seconds / imports:.1f} times the import   recaffe {seconds:.1f} s, the import {imports:.1f} s"
