@@ -1,7 +1,10 @@
 """Nets in OpenVINO, against the plain graph."""
 
+import os
 import subprocess
 import sys
+import threading
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -134,3 +137,48 @@ assert np.float32(1e-30) * np.float32(1e-10) > 0
 assert not [name for name in sys.modules if name.startswith(("openvino_telemetry", "torch._dynamo"))]
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_nan_still_reaches_the_output(runs):
+    n = NetSpec()
+    n.data = L.Input(shape={"dim": [1, 2]})
+    n.out = L.ReLU(n.data)
+    net = Network(n.to_proto())
+    net.delegates = True
+    with torch.no_grad():
+        *_, last = (net.compute({"data": torch.tensor([[1, x]])}, None)["out"] for x in (2.0, 3.0, 4.0, np.nan))
+    assert runs and last.isnan().tolist() == [[False, True]]
+
+
+@pytest.mark.parametrize("cause", [OSError("no memory"), KeyboardInterrupt()])
+def test_a_failed_import_leaves_the_net_with_torch(cause, net, runs, monkeypatch):
+    def fail():
+        raise ImportError from cause
+
+    monkeypatch.setattr(openvino_runtime, "imported", fail)
+    monkeypatch.setattr(openvino_runtime, "_lost", threading.Event())
+    with pytest.raises(KeyboardInterrupt) if isinstance(cause, KeyboardInterrupt) else nullcontext():
+        assert_as_plain(net)
+    assert_as_plain(net)
+    assert not runs
+
+
+def test_a_forked_child_can_change_the_net_and_end(net, tmp_path):
+    code = """
+import gc, os, signal, sys, recaffe
+from recaffe.net import delegation
+delegation.PATIENCE = 1
+net = recaffe.Net("net.prototxt", recaffe.TEST)
+for _ in range(20):
+    net.forward()
+assert "openvino" in sys.modules
+if not (child := os.fork()):
+    signal.alarm(30)
+    net.params["conv"][0].data[...] = 1
+    for _ in range(20):
+        net.forward()
+    gc.collect()
+    sys.exit(7)
+assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)

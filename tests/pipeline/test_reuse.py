@@ -13,7 +13,8 @@ import torch
 from recaffe.formats.files import read_json
 from recaffe.segmentation.scoring import report as scoring
 from recaffe.solver.solver import Solver
-from tests.workflow.workspaces import edit, own_workspace, run_script, run_tracked, runs_of, shell, trainings_in
+from recaffe.workflow.identity import Identity
+from tests.workflow.workspaces import edit, job_of, own_workspace, run_script, run_tracked, runs_of, shell, trainings_in
 
 WEIGHTS = "artifacts/train/model.caffemodel"
 CLASSES = "conf/dataset/own.yaml"
@@ -155,3 +156,19 @@ def test_an_edit_to_an_own_loss_during_a_sweep_is_never_stored_as_other_code(mom
     run_script(root, "train", *sweep)
     curves = [json.loads(path.read_text()) for path in root.glob("scratch/runs/*/*/train/curves.json")]
     assert [rows[-1]["smoothed_loss"] for rows in curves] == [0, 0]
+
+
+def test_a_folds_model_is_not_reused_once_other_groups_have_changed_the_fold(root):
+    (root / "data/mine/val.txt").write_text("3\n")
+    listed = "dataset.val_fraction=0", "+dataset.split_lists={val: val.txt}", "folds=2"
+    (root / "data/mine/sites.csv").write_text("image,site,day\n0,a,a\n1,a,b\n2,b,a\n3,b,b\n")
+    by_site, by_day = (
+        Identity.of(job_of(root, *listed, f"dataset.group='sites.csv:{column}'")) for column in ("site", "day")
+    )
+    assert by_site.differences(by_day) == ["data"]
+
+
+def test_folds_warn_of_a_starting_model_that_has_seen_their_images(root, capsys):
+    shutil.copytree(root / "artifacts/train", root / "data/round-1")
+    run_script(root, "train", "model.weights=data/round-1", "folds=2")
+    assert "has probably learned from this fold's images" in capsys.readouterr().err

@@ -64,10 +64,11 @@ class Delegated(Stretch):
     def forward(self, *bottoms: Tensor) -> tuple[Tensor, ...]:
         account = self._accounts.of(self.blobs)(*[x.shape for x in bottoms])
         if account.passes_left == 0:
-            account.passes_left, account.program = None, self._checked_program(bottoms)
+            account.passes_left = None
+            account.program = self._checked_program(bottoms)
         elif account.passes_left:
             account.passes_left -= 1
-        return account.program(bottoms) if account.program else self.through(self.own, *bottoms)
+        return (account.program and account.program(bottoms)) or self.through(self.own, *bottoms)
 
     def _new_account(self, *bottoms: Shape) -> _Account:
         shapes = self.chain.shapes(dict(zip(self.bottoms, map(tuple, bottoms), strict=True)))
@@ -99,8 +100,9 @@ class Delegated(Stretch):
             except NotImplementedError as error:
                 logging.getLogger("recaffe").debug(f"OpenVINO cannot run the net: {error}")
                 return None
-            pairs = zip(program(others), plain(*others), strict=True)
-            return program if all(_is_close(*pair, TOLERANCE[in_bfloat16]) for pair in pairs) else None
+            found = program(others) or ()
+            pairs = zip(found, plain(*others), strict=False)
+            return program if found and all(_is_close(*pair, TOLERANCE[in_bfloat16]) for pair in pairs) else None
 
 
 def _is_close(found: Tensor, expected: Tensor, tolerance: float) -> bool:

@@ -1,6 +1,10 @@
 """All that we ask of OpenVINO."""
 
+import ctypes
+import os
 import sys
+import threading
+import weakref
 from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
@@ -13,9 +17,26 @@ from torch import Tensor, fx
 TELEMETRY = "openvino_telemetry"
 
 
+_programs: weakref.WeakSet["Program"] = weakref.WeakSet()
+_lost = threading.Event()
+"""OpenVINO cannot be used in this process any more."""
+
+
 @cache
 def is_installed() -> bool:
     return find_spec("openvino") is not None
+
+
+def _abandon_programs() -> None:
+    """In a forked child. To free a program, OpenVINO would wait for threads that stayed with the parent."""
+    if "openvino" in sys.modules:
+        _lost.set()
+    for program in _programs:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(program))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_programs)
 
 
 def imported() -> Any:
@@ -35,9 +56,17 @@ class Program:
     """A recording, compiled for the CPU. NotImplementedError says that OpenVINO cannot run it."""
 
     def __init__(self, recording: fx.GraphModule, in_bfloat16: bool) -> None:
-        openvino = imported()
-        from openvino.frontend import FrontEndManager
-        from openvino.frontend.pytorch.fx_decoder import TorchFXPythonDecoder
+        if _lost.is_set():
+            raise NotImplementedError("It could not be imported, or its threads stayed with the parent process.")
+        try:
+            openvino = imported()
+            from openvino.frontend import FrontEndManager
+            from openvino.frontend.pytorch.fx_decoder import TorchFXPythonDecoder
+        except ImportError as error:
+            _lost.set()
+            if isinstance(error.__cause__, KeyboardInterrupt):  # Its compiled modules wrap whatever stops them.
+                raise KeyboardInterrupt from None
+            raise NotImplementedError(str(error)) from None
 
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if in_bfloat16 else "f32",
@@ -58,10 +87,14 @@ class Program:
             for name in port.names.intersection(names)
         ]
         self._outputs = [tensor.data for tensor in self._request.output_tensors]
+        _programs.add(self)
 
-    def __call__(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    def __call__(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...] | None:
+        """None if torch must make this pass: OpenVINO's ReLU and maxima would hide a NaN."""
         # NumPy makes the copies: after any work of their own, torch's threads would spin on the cores for a while.
         for index, target in self._inputs:
             np.copyto(target, inputs[index].float().numpy())
+        if _lost.is_set() or not all(np.isfinite(target).all() for _, target in self._inputs):
+            return None
         self._request.infer(share_outputs=True)
         return tuple(torch.from_numpy(array.copy()) for array in self._outputs)

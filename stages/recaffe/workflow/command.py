@@ -17,7 +17,7 @@ from recaffe.errors import ConfigError, RecaffeError, explaining_memory
 from recaffe.formats.files import write_text
 from recaffe.workflow import config, ranks
 from recaffe.workflow.departures import departing_title
-from recaffe.workflow.job import Job
+from recaffe.workflow.job import PLACE_KEYS, Job
 from recaffe.workflow.pipeline import STAGES
 from recaffe.workflow.places import LOCAL, Places, shown
 from recaffe.workflow.resolved import RESOLVED, changes_since, resolved_text
@@ -124,7 +124,7 @@ def _reported() -> Iterator[None]:
 
 def _check_lasting(job: Job) -> None:
     """A tracked run must be repeatable from what Git and DVC hold."""
-    for key in "dataset.root", "dataset.voc_root", "model.weights", "model.prototxt":
+    for key in PLACE_KEYS:
         section, name = key.split(".")
         if (path := getattr(getattr(job.config, section), name)) and job.places.is_passing(Path(path)):
             raise ConfigError(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from recaffe.data.dataset import Dataset
+from recaffe.data.folds import with_fold
 from recaffe.formats.files import read_json
 from recaffe.formats.prototxt import read_net
 from recaffe.segmentation.config import HUB_PREFIX
@@ -66,6 +67,8 @@ class Identity:
         read = flattened({key: values[key] for key in STAGES["train"].keys if key in values})
         settings = {key: value for key, value in read.items() if key not in (*BYSTANDERS, *HARDWARE)}
         data = [folder_digest(dataset / split, cache) for split in ("train", "val")]
+        if values.get("folds"):  # They are dealt by groups, which the databases do not hold.
+            data.append(value_digest(with_fold(Dataset(dataset), values["folds"], values["fold"]).splits["val"].names))
         settings |= {DATA: value_digest(data), CODE: code, REVISION: STAGES["train"].revision}
         background = flattened({key: values[key] for key in ("dataset", "model")})
         return cls(

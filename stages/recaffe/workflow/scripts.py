@@ -84,6 +84,7 @@ def _refuse_to_train(job: Job) -> None:
 def _train_or_reuse(job: Job, build: Build, out: Path) -> None:
     """The script runs only if no training with its identity has finished, and then goes on with any that has begun."""
     wanted = Identity.of(job)
+    _warn_of_seen_fold(job, wanted)
     with ranks.leading(job) as tell, Trainings(job.places).claimed(wanted) as training:
         training.identity = identity = training.identity.answering(wanted)
         tell(training.files is None)
@@ -98,6 +99,21 @@ def _train_or_reuse(job: Job, build: Build, out: Path) -> None:
         copy = training.copied_to(out)
         describe_anew(out, job.input("surgery"), job.input("convert"))
         copy.finish(job.places.digest_cache)
+
+
+def _warn_of_seen_fold(job: Job, wanted: Identity) -> None:
+    """A model does not list its images, so one from a dataset in the same place may also be another project's."""
+    if not (job.config.folds and job.config.model.weights):
+        return
+    weights = Path(job.config.model.weights)
+    if start := Training.read(weights if weights.is_dir() else weights.parent):
+        is_same_data = start.identity.background.get("dataset.root") == wanted.background["dataset.root"]
+        if is_same_data and any(start.identity.settings.get(key) != wanted.settings[key] for key in ("folds", "fold")):
+            print(
+                f"recaffe: warning: {shown(start.folder)} has probably learned from this fold's images, which makes "
+                "its score too high. With folds, start from weights that have seen none of the images.",
+                file=sys.stderr,
+            )
 
 
 def _train(job: Job, build: Build, training: Training) -> None:

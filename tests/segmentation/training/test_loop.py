@@ -23,6 +23,7 @@ from recaffe.segmentation.models import architectures
 from recaffe.segmentation.prediction.segmenter import Segmenter
 from recaffe.segmentation.scoring.confusion import Scores
 from recaffe.segmentation.training import loop as training
+from recaffe.segmentation.training.checkpoints import Record
 from recaffe.segmentation.training.recipe import learning_net, train_net
 from recaffe.solver.rules import is_narrow_convolution
 from recaffe.solver.solver import Solver
@@ -282,3 +283,17 @@ def test_a_crop_that_would_be_mostly_padding_shrinks(asked, is_kept, dataset, st
         max(max(label.shape) for _, label in map(data.splits["train"].__getitem__, range(12))),
     )
     assert side == asked if is_kept else 32 <= side <= longest
+
+
+def test_a_snapshot_keeps_the_best_model_from_before_its_own_scoring(dataset, start, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(Record, "best_iteration", latest_scoring)
+    run = recipe(test_interval=4, snapshot=8, keep_snapshots=1)
+    with pytest.raises(Crash):
+        trained(run, dataset, start, tmp_path, at(10, crash))
+    trained(run, dataset, start, tmp_path)
+    said = capsys.readouterr().out
+    assert "Resuming from iteration 8" in said and "damaged" not in said
+
+
+def latest_scoring(record, by=np.inf):
+    return max((int(row["iteration"]) for row in record.val if row["iteration"] <= by), default=None)

@@ -105,6 +105,11 @@ def test_a_search_that_would_mislead_is_refused_before_it_begins(root, arguments
     assert not (root / "mlflow.db").exists()
 
 
+def test_whole_numbers_can_be_searched_on_a_log_scale(project):
+    run_script(project, "train", *OPTUNA, "hydra.sweeper.n_trials=2", "solver.max_iter=tag(log,int(interval(10,9999)))")
+    assert builds(project).count("train") == 2
+
+
 def test_a_missing_extra_is_named(root, monkeypatch):
     monkeypatch.setitem(sys.modules, "hydra_plugins.hydra_optuna_sweeper", None)
     with pytest.raises(SystemExit, match="extra `optuna`"):

@@ -153,6 +153,7 @@ def test_a_chains_winner_is_adopted_without_training_and_without_scratch(project
     shell(project, "sh", "-c", capsys.readouterr().out.splitlines()[-1])
     assert builds(project).count("train") == 2
     assert read_json(project / "artifacts/train/model.caffemodel") == models(project)[1]
+    assert list(project.glob("data/*/deploy.prototxt")), "surgery reads a timm encoder's options from it"
     shutil.rmtree(project / "scratch")
     assert "scratch" not in (project / "params.yaml").read_text() + (project / "dvc.lock").read_text()
     shell(project, "dvc", "repro")

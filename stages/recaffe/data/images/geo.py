@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from recaffe.data.images.rasters import Joined, Raster, Window
-from recaffe.data.images.tiff import PIXEL_SCALE, TIE_POINTS, TiffImage
+from recaffe.data.images.tiff import GEO_KEYS, PIXEL_SCALE, TIE_POINTS, TRANSFORM, TiffImage
 from recaffe.errors import FormatError, from_extra
 from recaffe.formats.files import read_bytes
+
+_PIXEL_IS_POINT = [1025, 0, 1, 2]
 
 
 def geo_tags(image: Raster) -> list[tuple[Any, ...]]:
@@ -47,14 +49,34 @@ def copy_sidecar(image: Path, tiff: Path) -> None:
 
 
 def footprint(image: Raster, window: Window) -> tuple[float, ...] | None:
-    """West, south, east and north, for an image that has north at its top."""
-    tags = _own_tags(image)
-    if PIXEL_SCALE not in tags or TIE_POINTS not in tags:
+    """West, south, east and north."""
+    if (grid := map_grid(image)) is None:
         return None
-    scale, tie = np.array(tags[PIXEL_SCALE].value[:2]) * (1, -1), np.ravel(tags[TIE_POINTS].value)
     rows, columns = (range(side)[part] for side, part in zip(image.size, window, strict=True))
-    corners = np.array([[columns.start, rows.stop], [columns.stop, rows.start]])
-    return tuple((tie[3:5] + (corners - tie[:2]) * scale).ravel().tolist())
+    corners = [(x, y, 1) for x in (columns.start, columns.stop) for y in (rows.start, rows.stop)]
+    places = np.array(corners) @ grid[:2].T
+    return (*places.min(axis=0).tolist(), *places.max(axis=0).tolist())
+
+
+def map_grid(image: Raster) -> np.ndarray | None:
+    """The 3×3 matrix from a column and a row to a place on the map."""
+    tags = {code: np.ravel(tag.value) for code, tag in _own_tags(image).items()}
+    transform, scale, tie, keys = (
+        tags.get(code, np.empty(0)) for code in (TRANSFORM, PIXEL_SCALE, TIE_POINTS, GEO_KEYS)
+    )
+    if transform.size == 16:
+        grid = transform.reshape(4, 4)[np.ix_([0, 1, 3], [0, 1, 3])].astype(float)
+    elif scale.size > 1 and tie.size == 6:
+        grid = np.diag([scale[0], -scale[1], 1.0])
+        grid[:2, 2] = tie[3:5] - grid[:2, :2] @ tie[:2]
+    else:
+        return None
+    # Writers that have no coordinates put the identity in their place.
+    if not np.isfinite(grid).all() or not np.linalg.det(grid) or np.array_equal(np.abs(grid), np.eye(3)):
+        return None
+    if any(keys[start : start + 4].tolist() == _PIXEL_IS_POINT for start in range(4, keys.size, 4)):
+        grid[:2, 2] -= grid[:2, :2].sum(axis=1) / 2
+    return grid
 
 
 def _own_tags(image: Raster) -> dict[int, Any]:

@@ -50,6 +50,10 @@ class Raster(ABC):
         """H×W: where the file says that it has no data, given its `bands` there. An alpha that is `used` is data."""
         return np.isnan(bands).all(axis=2) if bands.dtype.kind == "f" else None
 
+    def is_nodata(self, values: np.ndarray, band: int = 0) -> np.ndarray:
+        """Which of these values of one band the file's tag calls so."""
+        return np.zeros(values.shape, bool)
+
     @property
     def data_bands(self) -> list[int]:
         return [band for band in range(self.band_count) if band != self.alpha]
@@ -116,6 +120,9 @@ class Joined(Raster):
                 return None
             signs.append(sign)
         return np.logical_and.reduce(signs)
+
+    def is_nodata(self, values: np.ndarray, band: int = 0) -> np.ndarray:
+        return [part for part in self.parts for _ in part.data_bands][band].is_nodata(values)
 
 
 def upright(stored: np.ndarray, orientation: int) -> np.ndarray:

@@ -110,7 +110,7 @@ class TiffImage(Raster):
         found = [sign for sign in signs if sign is not None]
         return np.logical_or.reduce(found) if found else None
 
-    def is_nodata(self, values: np.ndarray) -> np.ndarray:
+    def is_nodata(self, values: np.ndarray, band: int = 0) -> np.ndarray:
         """The tag's text may be the lowest float with too few digits."""
         if values.dtype.kind == "f" and abs(self.nodata or 0) > 1e38:
             return np.abs(values) > 1e38

@@ -43,7 +43,14 @@ def whole_or_refused(path: Path) -> Iterator[None]:
         raise damaged from None
     finally:
         _complaints.reset(token)
-    if any(loss in record.getMessage() for record in complaints for loss in _LOSSES):
+    texts = (record.getMessage() for record in complaints)
+    losses = [text for text in texts if any(loss in text for loss in _LOSSES)]
+    if losses and all(" series " in text for text in losses):
+        raise FormatError(
+            f"{path} is a damaged or incomplete TIFF file, by its description. If it was cut from a stack on purpose, "
+            "remove that, as with `tiffset -u 270`. Otherwise, replace or remove the file."
+        )
+    if losses:
         raise damaged
 
 

@@ -1,7 +1,7 @@
 """Signs that the bands are not what the config takes them for: names in another order, and ranges that miss."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -38,9 +38,9 @@ def check_names(files: Mapping[tuple[str, ...], Path], picked: Sequence[int], no
 
 def check_given_ranges(pieces: Sequence[Pair], bands: Bands, notes: list[str]) -> None:
     sampled = pieces[:: math.ceil(len(pieces) / _SAMPLED_IMAGES)]
-    values = np.concatenate(all_or_faults(ordered_attempts(partial(_some_pixels, bands), sampled)))
-    for band, (low, high), column in zip(bands.picked, bands.ranges, values.T, strict=True):
-        column = column[np.isfinite(column)]
+    images = all_or_faults(ordered_attempts(partial(_some_values, bands), sampled))
+    columns = map(np.concatenate, zip(*images, strict=True))
+    for band, (low, high), column in zip(bands.picked, bands.ranges, columns, strict=True):
         if not column.size or (share := np.mean((column < low) | (column > high))) <= _MOST:
             continue
         found = (
@@ -52,11 +52,18 @@ def check_given_ranges(pieces: Sequence[Pair], bands: Bands, notes: list[str]) -
         notes.append(f"Warning: {found}")
 
 
-def _some_pixels(bands: Bands, piece: Pair) -> np.ndarray:
-    """Pixels × picked bands, of those that have data."""
-    image, used = piece.opened(), [band - 1 for band in bands.picked]
+def values_with_data(piece: Pair, picked: Sequence[int], count: int) -> Iterator[np.ndarray]:
+    """Of each picked band, in an image of a dataset with so many."""
+    image, used = piece.opened(), [band - 1 for band in picked]
     values = image.bands()
     missing = image.missing(values, used=used)
     rows = values.reshape(-1, values.shape[2]) if missing is None else values[~missing]
-    columns = [0] * len(used) if len(image.data_bands) == 1 < bands.count == 3 else used
-    return rows[:: len(rows) // _SAMPLED_PIXELS | 1, columns].astype(float)
+    for band in [0] * len(used) if len(image.data_bands) == 1 < count == 3 else used:
+        column = rows[:, band]
+        # One band may have holes of its own, as a map of heights does beside a photograph.
+        yield column[np.isfinite(column) & ~image.is_nodata(column, band)]
+
+
+def _some_values(bands: Bands, piece: Pair) -> list[np.ndarray]:
+    columns = values_with_data(piece, bands.picked, bands.count)
+    return [column[:: column.size // _SAMPLED_PIXELS | 1].astype(float) for column in columns]

@@ -12,7 +12,7 @@ import numpy as np
 from recaffe.data.config import DatasetConfig
 from recaffe.data.inputs import Bands
 from recaffe.data.parallel import all_or_faults, ordered_attempts
-from recaffe.data.sources.band_checks import check_given_ranges, check_names
+from recaffe.data.sources.band_checks import check_given_ranges, check_names, values_with_data
 from recaffe.data.sources.source import Pair
 from recaffe.errors import ConfigError, DataError
 
@@ -98,23 +98,17 @@ def _band_count(of_kind: dict[_Kind, list[Pair]], config: DatasetConfig, notes: 
 
 
 def _alpha_is_data(piece: Pair) -> bool:
-    """Transparency is mostly none or full, or the same all over."""
+    """Wherever something shows, transparency is mostly the same."""
     image = piece.opened()
     alpha = image.bands()[..., image.alpha]
-    return bool(((alpha > 0) & (alpha < alpha.max())).mean() > 0.5)
+    shown = alpha[alpha > 0]
+    return bool(shown.size and (shown < shown.max()).mean() > 0.5)
 
 
 def _percentiles(picked: list[int], count: int, piece: Pair) -> np.ndarray:
     """Bands × `_PERCENTILES`, of the pixels that have data. NaN where there are none."""
-    image = piece.opened()
-    values = image.bands()
-    missing = image.missing(values, used=[band - 1 for band in picked])
-    rows = values.reshape(-1, values.shape[2]) if missing is None else values[~missing]
     found = np.full((len(picked), len(_PERCENTILES)), np.nan)
-    for place, band in enumerate(picked):
-        column = rows[:, 0 if len(image.data_bands) == 1 < count == 3 else band - 1]
-        if column.dtype.kind == "f":
-            column = column[np.isfinite(column)]
+    for place, column in enumerate(values_with_data(piece, picked, count)):
         if column.size:
             step = column.size // _SAMPLED_PIXELS | 1
             found[place] = [

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -100,13 +101,19 @@ class Files:
         return Pair(naming.sample_name(below), split, image, mask, draw)
 
     def export(self, entries: Iterable[Entry]) -> Export:
-        export = Export()
-        for name, path, draw, split in entries:
-            split = split or naming.split_in_name(path.stem) or naming.split_of_folder(self.below(path)) or ""
+        export, found = Export(), []
+        for entry in starmap(Entry, entries):
+            name, path = entry.image, entry.file
+            split = entry.split or naming.split_in_name(path.stem) or naming.split_of_folder(self.below(path)) or ""
             if image := self.index.find(name, near=path.parent, split=split or None):
-                export.pairs.append(self.pair(image, path, draw, split))
+                found.append((image, entry, split))
             else:
                 export.lone_masks.append(Path(f"{path}: {name}"))
+        # A name such as training_data.json is no split if it covers all the images, and their folders part them.
+        in_folders = {naming.split_of_folder(self.images[image]) for image, _, _ in found} - {None}
+        by_folders = len(in_folders) > 1 and len({split for _, _, split in found}) == 1
+        for image, entry, split in found:
+            export.pairs.append(self.pair(image, entry.file, entry.draw, entry.split if by_folders else split))
         export.lone_images = self.unpaired(export.pairs)
         return export
 

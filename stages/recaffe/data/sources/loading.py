@@ -18,7 +18,7 @@ from recaffe.data.sources import shapes
 from recaffe.data.sources.bands import checked_bands
 from recaffe.data.sources.class_table import ClassTable
 from recaffe.data.sources.layouts import find_pairs
-from recaffe.data.sources.pieces import pieces_of
+from recaffe.data.sources.pieces import Block, pieces_of
 from recaffe.data.sources.shelf import Shelf
 from recaffe.data.sources.source import Loaded, Measures, Pair, Sample, Source
 from recaffe.data.sources.splits.ledger import Ledger
@@ -62,7 +62,8 @@ def paired_source(
         if missing is not None:
             label[missing] = ignore_label_for(len(table.names))
         loaders[id(piece)] = partial(_load, piece, source.bands, labels.put(label))
-        return Seen(piece, Measures.of(channels, label, len(table.names)), Look.of(channels), footprint(image, WHOLE))
+        on_map = footprint(image.whole, image.window) if isinstance(image, Block) else footprint(image, WHOLE)
+        return Seen(piece, Measures.of(channels, label, len(table.names)), Look.of(channels), on_map)
 
     for seen, split, group in split_up(_each(look_at, pieces), config, known, source.notes, source.warnings):
         source.samples.append(Sample(seen.pair.name, split, loaders[id(seen.pair)], seen.measures, group))

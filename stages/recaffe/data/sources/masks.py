@@ -28,6 +28,7 @@ PICTURES = ("number", "colour", "palette")
 """The encodings of masks that hold numbers or colours, and not names."""
 
 _DARKEST_COLOUR = 64
+_SMALLEST_FAINT_AREA = 25
 _HEX_COLOUR = re.compile("#[0-9a-fA-F]{6}")
 
 
@@ -223,11 +224,22 @@ def _colour_mask(pixels: np.ndarray, place: object) -> Mask:
     if pixels.dtype == np.uint16:
         blue, green, red = (channel // 256 for channel in (blue, green, red))
     codes = red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue.astype(np.int32)
-    if has_holes:  # Soft edges end halfway to the layer's own opacity, which may be low.
-        codes[alpha[0] <= alpha[0].max() // 2] = -1
+    if has_holes:
+        codes[_is_clear(codes, alpha[0])] = -1
     regions, found = _distinct(codes)
     values = [TRANSPARENT if code < 0 else colour_value(*code.to_bytes(3)) for code in found.tolist()]
     return Mask(regions, values, "colour")
+
+
+def _is_clear(codes: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """Soft edges end halfway to the opacity of the layer, or of a colour that was painted more faintly than that."""
+    is_clear = alpha <= alpha.max() // 2
+    is_even = (alpha[1:, 1:] == alpha[:-1, 1:]) & (alpha[1:, 1:] == alpha[1:, :-1])
+    faint, areas = np.unique(codes[1:, 1:][is_even & (is_clear & (alpha > 0))[1:, 1:]], return_counts=True)
+    for code in faint[areas >= _SMALLEST_FAINT_AREA]:
+        is_own = codes == code
+        is_clear[is_own] = alpha[is_own] <= alpha[is_own].max() // 2
+    return is_clear
 
 
 def _distinct(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -39,6 +39,10 @@ def loose(text: str) -> str:
     return tidy(unicodedata.normalize("NFKC", text)).casefold()
 
 
+def is_background(name: str) -> bool:
+    return name.strip("_").lower() in ("background", "bg")
+
+
 def as_path(text: str) -> PurePosixPath:
     """A path from a list or an annotation, which may have been written on Windows."""
     return PurePosixPath(text.strip().strip('"').replace("\\", "/"))

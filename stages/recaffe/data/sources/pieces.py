@@ -58,6 +58,9 @@ class Block(Raster):
         assert window == WHOLE
         return self.whole.missing(bands, self.window, used)
 
+    def is_nodata(self, values: np.ndarray, band: int = 0) -> np.ndarray:
+        return self.whole.is_nodata(values, band)
+
 
 def _pieces(pair: Pair, config: DatasetConfig, is_lone: bool) -> list[Pair]:
     for path in filter(_is_tiff, (pair.mask, *pair.also)) if _is_tiff(pair.image) else ():

@@ -13,6 +13,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from recaffe.data.images import Window
+from recaffe.data.sources.naming import is_background
 from recaffe.formats.files import output_file, read_text
 from recaffe.segmentation.prediction.outlines import polygons
 
@@ -31,8 +32,6 @@ class Outlined(NamedTuple):
 
 def drawn_classes(classes: Iterable[str]) -> dict[int, str]:
     """By their labels. Background is what no polygon covers, for `init` as for the tools."""
-    from recaffe.data.sources.survey.names import is_background  # Loads all the readers.
-
     return {label: name for label, name in enumerate(classes) if not is_background(name)}
 
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 
 from recaffe.data.config import ClassConfig, DatasetConfig
 from recaffe.data.sources.masks import BACKGROUND, Value, canonical, colour_value
+from recaffe.data.sources.naming import is_background
 from recaffe.data.sources.survey.meanings import value_order
-from recaffe.data.sources.survey.names import is_background
 from recaffe.errors import ConfigError, DataError, listed, suggestion
 from recaffe.segmentation.model_folder import ModelCard
 

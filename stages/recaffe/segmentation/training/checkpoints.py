@@ -75,7 +75,8 @@ class Checkpoints(Monitor):
         """Seals this iteration's new `model` or `best` files, and removes those that no kept snapshot needs."""
         states = states_in(self.folder)
         kept = [iteration_of(state) for state in states if iteration_of(state) <= self.solver.iter][: self.keep]
-        best = {self.record.best_iteration(by) for by in [*kept, self.solver.iter]}
+        # A snapshot is written before its iteration is scored, and so names the best model until then.
+        best = {self.record.best_iteration(by) for by in [*kept, *(each - 1 for each in kept), self.solver.iter]}
         for path in list(self.folder.glob(f"{kind}_iter_{self.solver.iter}.*")):
             with path.open("r+b") as file:  # A power cut must not take the new files as well as the old.
                 os.fsync(file.fileno())

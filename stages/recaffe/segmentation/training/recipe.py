@@ -42,6 +42,8 @@ def train_net(recipe: Recipe, deploy: schema.NetParameter, card: ModelCard, data
     data |= {"downscale": card.downscale} if card.downscale > 1 else {}
     del data["function"]
     wanted = own_crop(deploy) or USUAL_CROP if recipe.augment.crop_size is None else recipe.augment.crop_size
+    if 0 < own_crop(deploy) < wanted:
+        print(f"augment.crop_size is {wanted}, and this encoder's squares are {own_crop(deploy)}. Null is far faster.")
     data["crop_size"] = _filled_crop(wanted, dataset, card.downscale)
     source = schema.LayerParameter(
         name="data", type="SegmentationData", top=["data", "true_label"], segmentation_data_param=data

@@ -64,9 +64,10 @@ def time_model(
 
     net = Network(deploy, schema.TEST, Context(device=solver.device), sharing=solver.net)
     card = ModelCard([0] * channels, [""] * classes, [[0, 0, 0]] * classes, size_multiple(net))
-    image = np.ones((*np.minimum(size, LARGEST_TIMED_SIDE), channels), np.uint8)
+    card, timed = replace(card, downscale=model.downscale), np.minimum(size, LARGEST_TIMED_SIDE)
+    image = np.ones((*timed * model.downscale, channels), np.uint8)
     segmenter = Segmenter(net, card)
-    per_pixel = _seconds(lambda: segmenter.labels(image), solver.device, least=2) / image[..., 0].size
+    per_pixel = _seconds(lambda: segmenter.labels(image), solver.device, least=2) / timed.prod().item()
     return Timing(step, per_pixel * size[0] * size[1], side, bool(own_crop(deploy)), not beyond_caffe(deploy))
 
 

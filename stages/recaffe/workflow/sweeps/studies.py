@@ -82,8 +82,12 @@ def _check_range(override: Override) -> None:
     values: Any = override.value()
     if override.value_type == ValueType.GLOB_CHOICE_SWEEP:
         raise ConfigError(f"Optuna cannot expand {override.input_line}. List the presets, with commas between them.")
-    if override.is_interval_sweep() and type(flattened(asdict(Config())).get(override.key_or_group)) is int:
-        raise ConfigError(f"{override.input_line} gives fractions. For whole numbers, use range(LOW,HIGH,STEP).")
+    is_whole = type(flattened(asdict(Config())).get(override.key_or_group)) is int
+    if override.is_interval_sweep() and is_whole and not isinstance(values.start, int):
+        raise ConfigError(
+            f"{override.input_line} gives fractions. "
+            "For whole numbers, use range(LOW,HIGH,STEP) or int(interval(LOW,HIGH))."
+        )
     if override.is_interval_sweep() and "log" in values.tags and values.start <= 0:
         raise ConfigError(f"{override.input_line} is on a log scale. Make its lower end above 0.")
     if (override.is_interval_sweep() and values.start > values.end) or (

@@ -7,7 +7,7 @@ from typing import Any
 
 from recaffe.data.sources.legend import LEGEND
 from recaffe.errors import RecaffeError
-from recaffe.segmentation.model_folder import CARD
+from recaffe.segmentation.model_folder import CARD, DEPLOY
 from recaffe.workflow.config import GROUPS, compose
 from recaffe.workflow.digests import value_digest
 from recaffe.workflow.identity import Identity
@@ -90,7 +90,8 @@ def _command(overrides: list[str], start: dict[str, str] | None) -> str:
     commands, chosen = [], {key_of(override): override.lstrip("+") for override in overrides}
     if start:
         weights, folder = Path(start["file"]), start["folder"]
-        files = [shown(file) for file in (weights, *weights.parent.glob(CARD), *weights.parent.glob(LEGEND))]
+        beside = [file for name in (CARD, DEPLOY, LEGEND) for file in weights.parent.glob(name)]
+        files = [shown(file) for file in (weights, *beside)]
         commands += [["mkdir", "-p", folder], ["cp", "-f", *files, folder], ["dvc", "add", folder]]
         chosen["model.weights"] = f"model.weights={folder}/{weights.name}"
     settings = [word if key in GROUPS else f"++overrides.{word}" for key, word in chosen.items()]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from recaffe.data.inputs import CHANNELS
 from recaffe.data.sources.survey import Survey
 from recaffe.data.sources.survey.scale import Scale, choose_scale
 from recaffe.errors import ConfigError, suggestion
@@ -36,6 +37,7 @@ class Fit:
     image_seconds: float
     passes: int
     loads_in_caffe: bool
+    channels: int
 
     def report(self) -> str:
         schedule, factor, hardware = self.schedule, self.scale.downscale, self.batches.hardware
@@ -46,6 +48,8 @@ class Fit:
             else "It runs in recaffe and as ONNX, but not in stock Caffe."
         )
         other = f" For faster prediction, or for Caffe, pass --model {OTHER_MODEL}." * (self.model == MODEL)
+        if self.model == MODEL and self.channels > CHANNELS:
+            other += " Its encoder sees only the first three bands, and the others reach a few convolutions beside it."
         size = f"{factor} times smaller" if factor > 1 else "at full size"
         return (
             "params.yaml chooses:\n"
@@ -121,7 +125,8 @@ def fit_recipe(survey: Survey, model: str, minutes: float | None) -> Fit:
     precision = choose_precision("float32" if survey.bands and survey.bands.is_deep else "auto", device)
     channels = len(survey.bands.order) if survey.bands else 3
     crop = batches.crop_size((height, width), classes)
-    timing = time_model(config.model, recipe, classes, (height, width, channels), crop, (device, precision))
+    scaled = replace(config.model, downscale=scale.downscale)
+    timing = time_model(scaled, recipe, classes, (height, width, channels), crop, (device, precision))
     schedule = fit_schedule(minutes, timing.step, timing.image * survey.val_count)
     seen = schedule.max_iter * batches.batch_size * timing.crop_size**2
     passes = max(round(seen / (survey.image_count * height * width)), 1)
@@ -136,4 +141,5 @@ def fit_recipe(survey: Survey, model: str, minutes: float | None) -> Fit:
         timing.image,
         passes,
         timing.loads_in_caffe,
+        channels,
     )

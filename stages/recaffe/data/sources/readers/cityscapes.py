@@ -1,10 +1,14 @@
 """Cityscapes and the datasets in its layout, with the 19 classes that its benchmark scores."""
 
 import re
+from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
+from recaffe.data.sources import naming
 from recaffe.data.sources.export import Export, Files
 from recaffe.data.sources.masks import Named, read_mask
+from recaffe.errors import DataError
 from recaffe.formats.lists import numbered_lines
 
 TITLE = "Cityscapes"
@@ -40,8 +44,11 @@ def recognises(files: Files) -> bool:
 
 def read(files: Files) -> Export:
     ending = _ending(files) or _ENDINGS[0]
-    images = {path.stem.removesuffix(_IMAGE): path for path in files.images if path.stem.endswith(_IMAGE)}
-    masks = {path.stem.removesuffix(ending): path for path in files.pictures if path.stem.endswith(ending)}
+    found = (
+        {path: path.stem.removesuffix(suffix) for path in paths if path.stem.endswith(suffix)}
+        for paths, suffix in ((files.images, _IMAGE), (files.pictures, ending))
+    )
+    images, masks = _by_key(*found)
     pairs = [files.pair(images[key], mask) for key, mask in masks.items() if key in images]
     export = Export(pairs, files.unpaired(pairs, images.values()), [masks[key] for key in masks if key not in images])
 
@@ -57,6 +64,22 @@ def read(files: Files) -> Export:
         export.pairs = [pair for pair in pairs if pair.split != "test"]
         export.notes.append("The test images are left out, as Cityscapes publishes no labels for them.")
     return export
+
+
+def _by_key(*kinds: dict[Path, str]) -> list[dict[tuple[str, object], Path]]:
+    """A name that stands in several folders, as CVAT's `frame_000000` does, goes with the nearest ones."""
+    repeated = {name for kind in kinds for name, count in Counter(kind.values()).items() if count > 1}
+    keyed: list[dict[tuple[str, object], Path]] = [
+        {(name, name in repeated and _place(path)): path for path, name in kind.items()} for kind in kinds
+    ]
+    for kind, kept in zip(kinds, keyed, strict=True):
+        for lost in kind.keys() - kept.values():
+            raise DataError(f"{lost} has the name of another file, in a folder of the same name. Rename either.")
+    return keyed
+
+
+def _place(path: Path) -> tuple[str, str | None]:
+    return path.parent.name, naming.split_of_folder(path)
 
 
 def _own_names(files: Files) -> list[Named]:

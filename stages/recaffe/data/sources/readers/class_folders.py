@@ -14,7 +14,7 @@ from recaffe.data.sources.readers.layers import refuse_second_opinions, stacked
 
 TITLE = "a folder per class"
 
-_PERSON = re.compile("annotator|rater|expert|observer|manual|reader|grader", re.IGNORECASE)
+_PERSON = re.compile("(?<![a-z])(annotator|rater|expert|observer|manual|reader|grader)", re.IGNORECASE)
 
 
 def recognises(files: Files) -> bool:
@@ -55,4 +55,5 @@ def _layers(files: Files) -> tuple[dict[Path, list[tuple[Path, Value | None]]], 
 def _class_of(folder: Path) -> str | None:
     """The nearest folder that is not a split's, unless it says only "masks", or who drew them."""
     name = folder.parent.name if naming.split_named(folder.name) else folder.name
-    return name if naming.identity(name) and not _PERSON.search(name) and not naming.split_named(name) else None
+    is_thing = naming.identity(name) or naming.folded(name) == "ground"  # Elsewhere it is half of "ground truth".
+    return name if is_thing and not _PERSON.search(name) and not naming.split_named(name) else None

@@ -25,7 +25,19 @@ def recognises(files: Files) -> bool:
 
 
 def read(files: Files) -> Export:
-    return files.export(entry for path in files.documents(*_KEYS) for entry in _entries(path, files.json(path)))
+    paths = list(files.documents(*_KEYS))
+    labelled = [path for path in paths if _is_labelled(files.json(path))] or paths
+    export = files.export(entry for path in labelled for entry in _entries(path, files.json(path)))
+    export.notes += [f"{path} has no annotations, and is not read." for path in paths if path not in labelled]
+    return export
+
+
+def _is_labelled(content: Any) -> bool:
+    return not isinstance(content, dict) or content.get("annotations") != []
+
+
+def _has_outline(annotation: dict[str, Any]) -> bool:
+    return any(annotation.get("segmentation") or ())
 
 
 def _entries(path: Path, content: dict[str, Any]) -> Iterator[Entry]:
@@ -34,12 +46,12 @@ def _entries(path: Path, content: dict[str, Any]) -> Iterator[Entry]:
             raise DataError(
                 f"{path} is COCO's panoptic kind. Export it as COCO instances, or as a mask for each image."
             )
-        if not any(annotation.get("segmentation") for annotation in content["annotations"]):
+        if not any(map(_has_outline, content["annotations"])):
             raise DataError(f"{path} has no polygons or masks. Export it for segmentation, not for detection.")
         categories, images = _by_id(content, "categories", "name"), _by_id(content, "images", "file_name")
         objects = defaultdict(list)
         for annotation in content["annotations"]:
-            if annotation.get("segmentation"):
+            if _has_outline(annotation):
                 label = label_value(_named_by(annotation, "category_id", categories)["name"])
                 outline = annotation["segmentation"]
             elif annotation.get("bbox"):  # Something is there, but not known to the pixel.

@@ -57,8 +57,9 @@ def _entries(path: Path, root: Element) -> Iterator[Entry]:
                 if shape.get("outside") != "1":
                     shape.set("label", track.attrib["label"])
                     frames[int(shape.attrib["frame"])].append(shape)
+        size = {side.tag: side.text for side in root.findall("meta//original_size/*") if side.text}
         for frame, shapes in frames.items():
-            images.append(Element("image", name=f"frame_{frame:06d}"))
+            images.append(Element("image", size, name=f"frame_{frame:06d}"))
             images[-1].extend(shapes)
         for image in images:
             split = naming.split_named(image.get("subset", "")) or ""

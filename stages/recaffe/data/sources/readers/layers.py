@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from recaffe.data.images import Raster
 from recaffe.data.sources.canvas import numbered_mask
-from recaffe.data.sources.masks import Mask, Value, read_mask, rgb_of
+from recaffe.data.sources.masks import TRANSPARENT, Mask, Value, read_mask, rgb_of
 from recaffe.errors import DataError
 
 _SOFT_SHARE = 0.5
@@ -37,6 +38,16 @@ def stacked(layers: Layers, ground: Value, encoding: str, image: Raster) -> Mask
     for number, shape in enumerate(shapes, start=1):
         numbers.flat[shape.pixels] = number
     return numbered_mask(numbers, [ground, *(shape.label for shape in shapes)], encoding, upright=False)
+
+
+def white_on_black(path: Path, image: Raster | None = None) -> Mask:
+    """The mask as it is, unless its values would make the ground the shape."""
+    mask = read_mask(path)
+    if mask.values[0] == 0 and mask.colours in ([255], [255, 0]):  # A tool has fitted a palette to black and white.
+        return mask.by_colour()
+    if set(mask.values) == {TRANSPARENT, 0}:  # Drawn in black on a clear layer.
+        return replace(mask, values=[255 * (value == 0) for value in mask.values])
+    return mask
 
 
 def refuse_second_opinions(by_image: Iterable[Iterable[Path]], format_name: str) -> None:
@@ -71,7 +82,7 @@ def _largest_first(layers: Layers) -> list[_Shape]:
 
 
 def _shape(path: Path, label: Value | None) -> _Shape:
-    mask = read_mask(path)
+    mask = white_on_black(path)
     levels = np.array([max(rgb_of(value)) for value in mask.values])
     top = int(levels.max())
     is_painted = levels > (max(top, 128) if mask.lossy else top) / 2

@@ -8,7 +8,7 @@ from pathlib import Path
 from recaffe.data.sources import naming
 from recaffe.data.sources.export import Export, Files
 from recaffe.data.sources.pairing import Owners, images_and_masks, pair_up
-from recaffe.data.sources.readers.layers import refuse_second_opinions, stacked
+from recaffe.data.sources.readers.layers import refuse_second_opinions, stacked, white_on_black
 
 TITLE = "a file per object"
 
@@ -34,6 +34,8 @@ def read(files: Files) -> Export:
     pairs = []
     for image, (first, *others) in layers.items():
         draw = partial(stacked, [(mask, None) for mask in (first, *others)], 0, "number") if others else None
+        if not others and first.suffix.lower() == ".png":
+            draw = partial(white_on_black, first)
         pairs.append(replace(files.pair(image, first, draw), also=tuple(others)))
     return Export(pairs, files.unpaired(pairs, images_and_masks(files)[0]), lone_masks)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from recaffe.data.config import ClassConfig
 from recaffe.data.sources.masks import BACKGROUND, IGNORE, TRANSPARENT, Named, Value, canonical, is_colour
-from recaffe.data.sources.naming import loose
+from recaffe.data.sources.naming import is_background, loose
 from recaffe.data.sources.survey.census import Census
 from recaffe.data.sources.survey.meanings import (
     doubtful_colours,
@@ -17,7 +17,6 @@ from recaffe.data.sources.survey.meanings import (
     value_order,
     void_values,
 )
-from recaffe.data.sources.survey.names import is_background
 from recaffe.errors import DataError
 
 _VOID_NAMES = (IGNORE, "ignore", "void")
@@ -42,7 +41,7 @@ class Table:
 def label_table(censuses: list[Census], names: list[Named], ignore: list[Value] | None) -> Table:
     """For annotations. Classes come in the order of `names`, or else of the alphabet."""
     labels = {value for census in censuses for value in census.values}
-    backgrounds = sorted(label for label in map(str, labels) if label.strip("_").lower() == "background")
+    backgrounds = sorted(label for label in map(str, labels) if is_background(label))
     ignored = [IGNORE, *(ignore or [])]
     kept = labels - {*backgrounds, *ignored}
     entries = {canonical(entry.name): entry for entry in names}
@@ -148,7 +147,7 @@ def _named(
     if not numbered:
         if len(listed) == len(kept) + 1 and kept == list(range(len(kept))) and not is_background(listed[0]):
             raise Misfit(f'it has one name too many, so "{listed[0]}" is a title, or no mask holds "{listed[-1]}"')
-        lacks_background = kept[-1] == len(listed) and "background" not in listed[0].lower()
+        lacks_background = kept[-1] == len(listed) and not any(map(is_background, re.split(r"\W", listed[0])))
         numbered = dict(enumerate(listed, start=lacks_background))
     if 0 in kept:
         numbered.setdefault(0, "background")

@@ -15,6 +15,7 @@ from recaffe.data.sources.bands import checked_bands, describe_bands
 from recaffe.data.sources.class_table import MAX_CLASSES
 from recaffe.data.sources.export import Export
 from recaffe.data.sources.masks import BACKGROUND, BLANK, NODATA, Named, Value, canonical
+from recaffe.data.sources.naming import is_background
 from recaffe.data.sources.pieces import pieces_of
 from recaffe.data.sources.source import Pair
 from recaffe.data.sources.splits.rules import group_names
@@ -22,7 +23,7 @@ from recaffe.data.sources.survey.arrangement import Choices, arrange
 from recaffe.data.sources.survey.census import Census, take_censuses
 from recaffe.data.sources.survey.classes import declared_table, fitting_table
 from recaffe.data.sources.survey.config_text import config_text
-from recaffe.data.sources.survey.names import is_background, known_names, name_files, read_names
+from recaffe.data.sources.survey.names import known_names, name_files, read_names
 from recaffe.data.sources.survey.objects import numbers_objects
 from recaffe.data.sources.survey.values import palette_reading, without_blends, without_nodata
 from recaffe.data.store.audit import text_table
@@ -128,7 +129,8 @@ def _settle_classes(
         config.palettes = choices.palettes or palette_reading(censuses)
         if config.palettes == "colours":
             censuses = [census.by_colour() for census in censuses]
-        censuses, blends = without_blends(censuses)
+        named = {value for entries in names.values() for entry in entries for value in (entry.number, entry.colour)}
+        censuses, blends = without_blends(censuses, named)
         config.blended_edges = bool(blends) or any(census.blended for census in censuses)
         if config.blended_edges:
             found = f", such as {', '.join(map(str, blends[:5]))}," if blends else ""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from recaffe.data.sources.masks import IGNORE, Named, Value, canonical, colour_value
-from recaffe.data.sources.naming import tidy
+from recaffe.data.sources.naming import is_background, tidy
 from recaffe.data.sources.tables import LINES_ABOVE_HEADER, filled_lines
 from recaffe.errors import DataError
 from recaffe.formats.files import read_text
@@ -38,10 +38,6 @@ _TRAILING_NUMBERS = re.compile(r"(?:(?:[\s,;:=\"(\[]+\d+){3,4}|\s*[,;:=\t]\s*-?\
 # The frames of CamVid's four videos. Its 11-class form comes without names, and nothing in its masks marks 11 as void.
 _CAMVID_FRAME = re.compile(r"(0001TP|0006R0|0016E5|Seq05VD)_f?\d+")
 _CAMVID_CLASSES = "sky building pole road pavement tree sign fence car pedestrian bicyclist void"
-
-
-def is_background(name: str) -> bool:
-    return name.strip("_").lower() in ("background", "bg")
 
 
 def name_files(folders: list[Path]) -> list[Path]:

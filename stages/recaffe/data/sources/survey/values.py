@@ -66,10 +66,13 @@ def without_nodata(censuses: list[Census], notes: list[str]) -> tuple[list[Censu
     return list(map(with_data, censuses)), True
 
 
-def without_blends(censuses: list[Census]) -> tuple[list[Census], list[Value]]:
-    """The same censuses with one value for each painted colour, and the values of clean masks that are only blends."""
+def without_blends(censuses: list[Census], named: set[Value | None]) -> tuple[list[Census], list[Value]]:
+    """The same censuses with one value for each painted colour, and the values of clean masks that are only blends.
+
+    A value that is `named` as a class is no blend, however thin.
+    """
     clean = totals([census for census in censuses if not census.blended])
-    blends = _edge_shades(clean)
+    blends = {value for value in _edge_shades(clean) if value not in named}
     exact = [value for value in clean if value not in blends]
 
     names = _painted_colours([census for census in censuses if census.blended], exact)
