@@ -27,5 +27,9 @@ def handling(handlers: Mapping[str, Callable[[], object]]) -> Iterator[None]:
 
 def skip_last_collection() -> None:
     """At exit, Python would spend seconds on torch's and MLflow's objects. Not where a user's files may be open."""
-    # Triton, which timm brings, would report its own objects as leaks.
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+    atexit.register(_freeze)
+
+
+def _freeze() -> None:
+    if "triton" not in sys.modules:  # It comes with timm, and would report its own objects as leaks.
+        gc.freeze()
