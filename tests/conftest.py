@@ -31,6 +31,10 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.parent.name not in ("pipeline", "stored"))
 
 
+def pytest_sessionfinish():
+    gc.unfreeze()  # Triton would report its frozen objects as leaks.
+
+
 def pytest_generate_tests(metafunc):
     """A test that takes a `device` runs on the CPU, and on a GPU if there is one. `-m gpu` selects the second.
 

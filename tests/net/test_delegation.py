@@ -155,7 +155,7 @@ def test_a_failed_import_leaves_the_net_with_torch(cause, net, runs, monkeypatch
     def fail():
         raise ImportError from cause
 
-    monkeypatch.setattr(openvino_runtime, "imported", fail)
+    monkeypatch.setattr(openvino_runtime, "_core", fail)
     monkeypatch.setattr(openvino_runtime, "_lost", threading.Event())
     with pytest.raises(KeyboardInterrupt) if isinstance(cause, KeyboardInterrupt) else nullcontext():
         assert_as_plain(net)
@@ -182,3 +182,17 @@ if not (child := os.fork()):
 assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)
+
+
+def test_a_signal_arrives_after_another_thread_has_freed_a_program():
+    code = """
+import signal, threading, torch
+from recaffe.net.openvino_runtime import Program
+from recaffe.net.recording import recorded
+programs = [Program(recorded(lambda x: [2 * x], [torch.ones(4)]), False)]
+(thread := threading.Thread(target=programs.clear)).start()
+thread.join()
+signal.signal(signal.SIGINT, lambda *_: print("arrived"))
+signal.raise_signal(signal.SIGINT)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "arrived\n"

@@ -75,8 +75,8 @@ TOY_BODIES = {
         raise TrainingError('The loss is not finite.')
     if (PROJECT / f'interrupt-{config.seed}').exists():
         raise KeyboardInterrupt
-    for name in 'model.json', 'deploy.prototxt':
-        shutil.copy(stage.input('surgery') / name, out)
+    shutil.copy(stage.input('surgery') / 'model.json', out)
+    (out / 'deploy.prototxt').write_text((stage.input('surgery') / 'deploy.prototxt').read_text())
     net, threads = read_json(stage.input('surgery') / 'model.caffemodel'), os.environ.get('OMP_NUM_THREADS')
     write_json(out / 'model.caffemodel', {**net, 'rate': config.solver.base_lr, 'threads': threads})
 """,

@@ -27,12 +27,16 @@ def is_installed() -> bool:
     return find_spec("openvino") is not None
 
 
+def _never_free(thing: object) -> None:
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+
+
 def _abandon_programs() -> None:
     """In a forked child. To free a program, OpenVINO would wait for threads that stayed with the parent."""
     if "openvino" in sys.modules:
         _lost.set()
     for program in _programs:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(program))
+        _never_free(program)
 
 
 if hasattr(os, "register_at_fork"):
@@ -52,6 +56,13 @@ def imported() -> Any:
     return openvino
 
 
+@cache
+def _core() -> Any:
+    """Its CPU plugin gives signals a stack of its own. If another thread unloaded that, Ctrl-C would be a segfault."""
+    _never_free(core := imported().Core())
+    return core
+
+
 class Program:
     """A recording, compiled for the CPU. NotImplementedError says that OpenVINO cannot run it."""
 
@@ -59,7 +70,7 @@ class Program:
         if _lost.is_set():
             raise NotImplementedError("It could not be imported, or its threads stayed with the parent process.")
         try:
-            openvino = imported()
+            core = _core()
             from openvino.frontend import FrontEndManager
             from openvino.frontend.pytorch.fx_decoder import TorchFXPythonDecoder
         except ImportError as error:
@@ -77,7 +88,7 @@ class Program:
         try:
             frontend, decoder = FrontEndManager().load_by_framework("pytorch"), TorchFXPythonDecoder(recording)
             model = frontend.convert(frontend.load(decoder))
-            self._request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+            self._request = core.compile_model(model, "CPU", settings).create_infer_request()
         except Exception as error:  # Its errors have no narrower base.
             raise NotImplementedError(str(error)) from None
         names = [node.name for node in recording.graph.find_nodes(op="placeholder")]

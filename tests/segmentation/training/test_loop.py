@@ -175,7 +175,7 @@ def test_an_interrupted_runs_folder_is_a_model_folder(stop, weights, dataset, st
 def test_snapshots_are_bounded_and_the_last_is_handed_over(dataset, start, tmp_path):
     out = trained(recipe(snapshot=1, test_interval=1), dataset, start, tmp_path)
     assert len(list((out / "checkpoints").glob("*.solverstate"))) == 2
-    assert len(list((out / "checkpoints").glob("best*.caffemodel"))) <= 2
+    assert len(list((out / "checkpoints").glob("best*.caffemodel"))) <= 3, "theirs, and the best before the older one"
     assert sorted(os.listdir(out / "snapshots")) == ["model_iter_12.caffemodel", "model_iter_12.solverstate"]
 
 
