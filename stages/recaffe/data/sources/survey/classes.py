@@ -147,7 +147,9 @@ def _named(
     if not numbered:
         if len(listed) == len(kept) + 1 and kept == list(range(len(kept))) and not is_background(listed[0]):
             raise Misfit(f'it has one name too many, so "{listed[0]}" is a title, or no mask holds "{listed[-1]}"')
-        lacks_background = kept[-1] == len(listed) and not any(map(is_background, re.split(r"\W", listed[0])))
+        lacks_background = kept[-1] == len(listed) and not (
+            is_background(listed[0]) or "background" in listed[0].lower()
+        )
         numbered = dict(enumerate(listed, start=lacks_background))
     if 0 in kept:
         numbered.setdefault(0, "background")
